@@ -1,0 +1,124 @@
+import { spawn, spawnSync, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer, type AddressInfo } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Redis, type RedisOptions } from 'ioredis';
+
+export const hasRedis = !spawnSync('redis-server', ['--version']).error;
+export const skippedForRedis: string[] = [];
+
+/** `describe` for tests that need redis-server. The root hooks report what was skipped. */
+export function describeWithRedis(title: string, body: (this: Mocha.Suite) => void) {
+  if (hasRedis) return describe(title, body);
+  skippedForRedis.push(title);
+  return describe.skip(title, body);
+}
+
+export async function freePort() {
+  const probe = createServer().listen(0, '127.0.0.1');
+  await once(probe, 'listening');
+  const { port } = probe.address() as AddressInfo;
+  await new Promise((resolve) => probe.close(resolve));
+  return port;
+}
+
+const running = new Set<ChildProcess>();
+process.on('exit', () => running.forEach((child) => child.kill('SIGKILL')));
+
+interface ServerOptions {
+  /** Lines of redis.conf, such as 'requirepass secret'. */
+  config?: string[];
+  /** Command-line arguments after the config file, such as '--sentinel'. */
+  args?: string[];
+  binary?: string;
+}
+
+/** A real server process on a free loopback port. */
+export class RedisServer {
+  readonly host = '127.0.0.1';
+  port = 0;
+  #child!: ChildProcess;
+  #directory = mkdtempSync(join(tmpdir(), 'reqlock-redis-'));
+  #clients: Redis[] = [];
+  #options: ServerOptions;
+
+  private constructor(options: ServerOptions) {
+    this.#options = options;
+  }
+
+  static async start(options: ServerOptions = {}) {
+    const server = new RedisServer(options);
+    for (let attempt = 1; ; attempt++) {
+      server.port = await freePort();
+      const base = [`port ${server.port}`, `bind ${server.host}`, 'save ""'];
+      writeFileSync(server.#configFile, [...base, ...(options.config ?? [])].join('\n'));
+      try {
+        await server.launch();
+        return server;
+      } catch (error) {
+        // Another process can take the port between the probe and the launch.
+        if (attempt === 3) throw error;
+      }
+    }
+  }
+
+  get url() {
+    return `redis://${this.host}:${this.port}`;
+  }
+
+  get #configFile() {
+    return join(this.#directory, 'redis.conf');
+  }
+
+  /** A client that `stop` disconnects. */
+  client(options: RedisOptions = {}, Client: typeof Redis = Redis) {
+    const client = new Client({ host: this.host, port: this.port, ...options });
+    // Tests stop servers on purpose; without a listener ioredis prints every failed reconnect.
+    client.on('error', () => {});
+    this.#clients.push(client);
+    return client;
+  }
+
+  /** Starts the process, again on the same port after `kill`. */
+  async launch() {
+    const { binary = 'redis-server', args = [] } = this.#options;
+    const child = spawn(binary, [this.#configFile, ...args], {
+      cwd: this.#directory,
+      stdio: ['ignore', 'pipe', 'inherit'],
+    });
+    this.#child = child;
+    running.add(child);
+    child.once('exit', () => running.delete(child));
+    let log = '';
+    await new Promise<void>((resolve, reject) => {
+      child.stdout.on('data', (chunk) => {
+        log = (log + chunk).slice(-4000);
+        if (/Ready to accept connections|\+monitor master/.test(log)) resolve();
+      });
+      child.once('error', reject);
+      child.once('exit', () => reject(new Error(`${binary} did not start:\n${log}`)));
+    });
+  }
+
+  freeze() {
+    this.#child.kill('SIGSTOP');
+  }
+
+  thaw() {
+    this.#child.kill('SIGCONT');
+  }
+
+  async kill() {
+    if (!running.has(this.#child)) return;
+    this.#child.kill('SIGKILL');
+    await once(this.#child, 'exit');
+  }
+
+  async stop() {
+    for (const client of this.#clients.splice(0)) client.disconnect();
+    await this.kill();
+    rmSync(this.#directory, { recursive: true, force: true });
+  }
+}
