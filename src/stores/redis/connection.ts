@@ -1,0 +1,180 @@
+import type { Command } from 'ioredis';
+import { StoreError } from '../store.js';
+import { directView, isErrorReply, openUrl, type Client } from './client.js';
+import { Readiness } from './readiness.js';
+import type { Script } from './script.js';
+
+/** How often calls that wait for a backlog to clear look again. */
+const BACKLOG_POLL_MS = 20;
+/** Timeouts of unbroken silence after which our own socket counts as dead. */
+const SILENT_TIMEOUTS = 5;
+
+/** One run of a script, and what became of it. */
+export interface Call {
+  readonly script: Script;
+  readonly keys: string[];
+  readonly args: string[];
+  /** The `performance.now()` at which it fails unanswered. */
+  readonly deadline: number;
+  answer(replies: unknown[], receipt: Receipt): void;
+  fail(error: StoreError, receipt: Receipt): void;
+}
+
+export interface Receipt {
+  /** When it was first handed to ioredis; 0 if never, so that it cannot have run. */
+  sentAt: number;
+  /** Above 1, it may have run before the run that answered. */
+  writes: number;
+  /** ioredis's own promise: a call that we gave up on can run until this settles. */
+  pending: Promise<unknown> | undefined;
+}
+
+interface Flight extends Receipt {
+  readonly call: Call;
+  timer: NodeJS.Timeout | undefined;
+}
+
+/** Runs scripts on Redis, each within its deadline whatever the client's settings. */
+export class Connection {
+  readonly client: Client;
+  readonly timeoutMs: number;
+  readonly #view: Client;
+  readonly #readiness: Readiness;
+  readonly #closeOwnClient: (() => void) | undefined;
+  /** Calls not yet sent. They wait here, where their deadline can remove them. */
+  readonly #parked = new Set<Flight>();
+  #pollTimer: NodeJS.Timeout | undefined;
+  #sending: Flight | undefined;
+  #silentSince = Infinity;
+  #closed = false;
+
+  constructor(redis: Client | string, timeoutMs: number) {
+    const own = typeof redis === 'string' ? openUrl(redis, timeoutMs) : undefined;
+    this.client = own?.client ?? (redis as Client);
+    this.timeoutMs = timeoutMs;
+    this.#closeOwnClient = own?.close;
+    this.#view = directView(this.client, (command) => countWrites(command, this.#sending!));
+    this.#readiness = new Readiness(this.client, () => this.#unpark());
+  }
+
+  run(call: Call): void {
+    const flight: Flight = { call, sentAt: 0, writes: 0, pending: undefined, timer: undefined };
+    flight.timer = setTimeout(this.#expire, Math.ceil(call.deadline - performance.now()), flight);
+    if (!this.#readiness.canSend(call.keys[0]!)) return this.#park(flight);
+    // A release that had to wait must still leave before a later acquire.
+    if (this.#parked.size > 0) this.#unpark();
+    this.#send(flight, false);
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#readiness.stop();
+    this.#closeOwnClient?.();
+    this.#unpark();
+  }
+
+  #send(flight: Flight, withSource: boolean): void {
+    const { script, keys, args } = flight.call;
+    flight.sentAt ||= performance.now();
+    this.#sending = flight;
+    flight.pending = withSource
+      ? this.#view.eval(script.source, keys.length, keys as never, args as never)
+      : this.#view.evalsha(script.sha, keys.length, keys as never, args as never);
+    this.#sending = undefined;
+    flight.pending.then(
+      (replies) => {
+        this.#silentSince = Infinity;
+        if (this.#land(flight)) flight.call.answer(replies as unknown[], flight);
+      },
+      (error: Error) => this.#rejected(flight, error),
+    );
+  }
+
+  #rejected(flight: Flight, error: Error): void {
+    if (!flight.timer) return;
+    if (error.message.startsWith('NOSCRIPT')) {
+      flight.writes--;
+      this.#send(flight, true);
+    } else if (isErrorReply(error)) {
+      this.#fail(flight, new StoreError('refused', 'Redis answered with an error', error));
+    } else if (this.client.status !== 'ready') {
+      this.#park(flight);
+    } else {
+      this.#failUnanswered(flight, 'Redis did not answer', error);
+    }
+  }
+
+  #park(flight: Flight): void {
+    if (this.#failIfHopeless(flight)) return;
+    this.#parked.add(flight);
+    this.#readiness.awaitReady();
+    this.#pollTimer ??= setTimeout(() => this.#unpark(), BACKLOG_POLL_MS).unref();
+  }
+
+  #unpark(): void {
+    clearTimeout(this.#pollTimer);
+    this.#pollTimer = undefined;
+    const flights = [...this.#parked];
+    this.#parked.clear();
+    for (const flight of flights) {
+      if (this.#readiness.canSend(flight.call.keys[0]!)) this.#send(flight, false);
+      else this.#park(flight);
+    }
+  }
+
+  #failIfHopeless(flight: Flight): boolean {
+    const { connectError, isTurnedAway } = this.#readiness;
+    if (isTurnedAway) {
+      this.#fail(flight, new StoreError('refused', 'Redis refused the connection', connectError));
+    } else if (this.#closed || (this.client.status === 'end' && !this.#closeOwnClient)) {
+      this.#failUnanswered(flight, 'The connection to Redis is closed', connectError);
+    }
+    return !flight.timer;
+  }
+
+  readonly #expire = (flight: Flight): void => {
+    // After a blocked event loop timers run first, though the reply may be waiting in the socket.
+    setImmediate(() => {
+      if (!flight.timer) return;
+      const message = `Redis did not answer within ${this.timeoutMs} ms`;
+      this.#failUnanswered(flight, message, this.#readiness.connectError);
+      this.#dropDeadSocket();
+    });
+  };
+
+  /** A peer that vanished without a reset would otherwise take TCP a quarter of an hour. */
+  #dropDeadSocket(): void {
+    const now = performance.now();
+    this.#silentSince = Math.min(this.#silentSince, now);
+    if (!this.#closeOwnClient || now - this.#silentSince < SILENT_TIMEOUTS * this.timeoutMs) return;
+    this.#silentSince = Infinity;
+    if (this.client.status !== 'end') this.client.disconnect();
+  }
+
+  #failUnanswered(flight: Flight, message: string, cause: unknown): void {
+    this.#readiness.suspect(SILENT_TIMEOUTS * this.timeoutMs);
+    this.#fail(flight, new StoreError('unreachable', message, cause));
+  }
+
+  #fail(flight: Flight, error: StoreError): void {
+    this.#parked.delete(flight);
+    if (this.#land(flight)) flight.call.fail(error, flight);
+  }
+
+  /** True the first time only: a reply can still come after the deadline. */
+  #land(flight: Flight): boolean {
+    if (!flight.timer) return false;
+    clearTimeout(flight.timer);
+    flight.timer = undefined;
+    return true;
+  }
+}
+
+/** ioredis sends a command again after a reconnect, and tells nobody. */
+function countWrites(command: Command, receipt: Receipt): void {
+  const toWritable = command.toWritable.bind(command);
+  command.toWritable = (socket) => {
+    receipt.writes++;
+    return toWritable(socket);
+  };
+}

@@ -1,0 +1,73 @@
+import { READ_WRITE_CHANNEL, tagged } from '../names.js';
+import { defineScript } from '../script.js';
+import type { Format } from './format.js';
+
+/**
+ * The read side of Redisson's RReadWriteLock (RedissonReadLock): a hash of mode -> 'read' and
+ * owner -> count, and for each count a hold key whose TTL is that reader's lease.
+ *
+ * sideKey  this reader's hold key
+ * detail   the owner of the caller's own write hold, or ''
+ */
+const LUA = `
+local function hold(key, owner, ms, holdKey)
+  if call('pttl', holdKey) < tonumber(ms) then call('set', holdKey, '1', 'px', ms) end
+  lengthen(key, ms)
+end
+
+local function holds(key, owner, holdKey)
+  return try('hexists', key, owner) == 1 and call('exists', holdKey) == 1
+end
+
+-- The longest lease among the readers; nil while the slot migrates, when a hold key that is
+-- missing here may be alive on the other node. Only a command of two keys reveals that.
+local function longestLease(key)
+  local fields, longest = call('hgetall', key), 0
+  for i = 1, #fields, 2 do
+    for count = 1, tonumber(fields[i + 1]) or 0 do
+      local holdKey = tagged(key) .. ':' .. fields[i] .. ':rwlock_timeout:' .. count
+      if type(try('exists', key, holdKey)) ~= 'number' then return nil end
+      longest = math.max(longest, call('pttl', holdKey))
+    end
+  end
+  return longest
+end
+
+function op.renew(key, owner, ms, holdKey)
+  if not holds(key, owner, holdKey) then return 0 end
+  hold(key, owner, ms, holdKey)
+  return 1
+end
+
+function op.acquire(key, owner, ms, holdKey, writer)
+  local ttl = call('pttl', key)
+  if ttl == -2 then
+    call('hset', key, 'mode', 'read')
+  elseif try('hget', key, 'mode') ~= 'read' and try('hexists', key, writer .. ':write') ~= 1 then
+    return refusal(key, ttl)
+  end
+  call('hset', key, owner, '1')
+  hold(key, owner, ms, holdKey)
+  return 0
+end
+
+function op.release(key, owner, _, holdKey)
+  local held = call('del', holdKey)
+  if try('hdel', key, owner) ~= 1 then return 0 end
+  if call('hget', key, 'mode') ~= 'read' then return held end
+  local longest = longestLease(key)
+  if longest == 0 then
+    call('del', key)
+    return held * announce(READ_WRITE_CHANNEL, key, '0')
+  end
+  if longest then call('pexpire', key, longest) end
+  return held
+end
+`;
+
+export const read: Format = {
+  script: defineScript(LUA, { hasSideKey: true, hasDetail: true }),
+  channel: READ_WRITE_CHANNEL,
+  sideKey: ({ key, owner }) => `${tagged(key)}:${owner}:rwlock_timeout:1`,
+  detail: ({ writer }) => writer ?? '',
+};

@@ -1,0 +1,43 @@
+import { READ_WRITE_CHANNEL } from '../names.js';
+import { defineScript } from '../script.js';
+import type { Format } from './format.js';
+
+/**
+ * The write side of Redisson's RReadWriteLock (RedissonWriteLock): a hash of mode -> 'write' and
+ * '<owner>:write' -> 1. A writer that also reads leaves the hash in read mode when it goes.
+ */
+const LUA = `
+function op.renew(key, owner, ms)
+  if try('hexists', key, owner .. ':write') ~= 1 then return 0 end
+  lengthen(key, ms)
+  return 1
+end
+
+function op.acquire(key, owner, ms)
+  local ttl = call('pttl', key)
+  if ttl == -2 then
+    call('hset', key, 'mode', 'write', owner .. ':write', '1')
+    call('pexpire', key, ms)
+  elseif op.renew(key, owner, ms) == 0 then
+    return refusal(key, ttl)
+  end
+  return 0
+end
+
+function op.leave(key, owner)
+  if try('hdel', key, owner .. ':write') ~= 1 then return 0 end
+  if call('hlen', key) == 1 then call('del', key) else call('hset', key, 'mode', 'read') end
+  return 1
+end
+
+function op.release(key, owner, ms)
+  if op.leave(key, owner) == 0 then return 0 end
+  if ms ~= '0' and call('exists', key) == 0 then
+    call('hset', key, 'mode', 'write', 'cooldown', '1')
+    call('pexpire', key, ms)
+  end
+  return announce(READ_WRITE_CHANNEL, key, '1')
+end
+`;
+
+export const write: Format = { script: defineScript(LUA), channel: READ_WRITE_CHANNEL };

@@ -1,0 +1,67 @@
+import { isErrorReply, masterOf, type Client } from './client.js';
+
+/** Unanswered commands on one server beyond which we send it no more. */
+const MAX_BACKLOG = 1000;
+
+/** Knows whether a command sent now would go out, rather than pile up in ioredis. */
+export class Readiness {
+  /** Why the client last failed to connect, until it is ready again. */
+  connectError: Error | undefined;
+  readonly #client: Client;
+  readonly #onChange: () => void;
+  #listening = false;
+  #suspectUntil = 0;
+
+  constructor(client: Client, onChange: () => void) {
+    this.#client = client;
+    this.#onChange = onChange;
+  }
+
+  /** Redis is there, and turns the client away: a wrong password, say. */
+  get isTurnedAway(): boolean {
+    return isErrorReply(this.connectError);
+  }
+
+  canSend(key: string): boolean {
+    if (this.#client.status !== 'ready') return false;
+    if (this.#suspectUntil === 0) return true;
+    if ((masterOf(this.#client, key)?.commandQueue.length ?? 0) >= MAX_BACKLOG) return false;
+    if (performance.now() > this.#suspectUntil) this.#suspectUntil = 0;
+    return true;
+  }
+
+  /** Finding a key's server costs time, so its backlog is checked only after a silence. */
+  suspect(forMs: number): void {
+    this.#suspectUntil = performance.now() + forMs;
+  }
+
+  /** Listens to the client only while it is not ready, since it belongs to the application. */
+  awaitReady(): void {
+    const client = this.#client;
+    if (this.#listening || client.status === 'ready') return;
+    this.#listening = true;
+    client.setMaxListeners(client.getMaxListeners() && client.getMaxListeners() + 1);
+    client.on('ready', this.#ready).on('error', this.#failed);
+    // The failure of a lazy connect arrives as an 'error' event too.
+    if (client.status === 'wait') client.connect().catch(() => {});
+  }
+
+  stop(): void {
+    const client = this.#client;
+    if (!this.#listening) return;
+    this.#listening = false;
+    this.connectError = undefined;
+    client.off('ready', this.#ready).off('error', this.#failed);
+    client.setMaxListeners(client.getMaxListeners() && client.getMaxListeners() - 1);
+  }
+
+  readonly #ready = (): void => {
+    this.stop();
+    this.#onChange();
+  };
+
+  readonly #failed = (error: Error & { lastNodeError?: Error }): void => {
+    this.connectError = error.lastNodeError ?? error;
+    this.#onChange();
+  };
+}

@@ -1,0 +1,67 @@
+import { createHash } from 'node:crypto';
+import { LOCK_CHANNEL, READ_WRITE_CHANNEL } from './names.js';
+
+export interface Script {
+  readonly source: string;
+  readonly sha: string;
+  /** Whether each operation brings a second key. */
+  readonly hasSideKey: boolean;
+  /** Whether each operation brings a fourth argument. */
+  readonly hasDetail: boolean;
+}
+
+/** Lua that every script starts with. */
+const PRELUDE = `
+local call, try = redis.call, redis.pcall
+local LOCK_CHANNEL, READ_WRITE_CHANNEL = '${LOCK_CHANNEL}', '${READ_WRITE_CHANNEL}'
+local op = {}
+
+local function tagged(key)
+  return string.find(key, '{', 1, true) and key or '{' .. key .. '}'
+end
+
+-- Wakes the waiters on a key, and returns 1 more than the number of listeners.
+-- A channel that the ACL forbids, or that is in another slot, must not fail a release.
+local function announce(channel, key, message)
+  channel = channel .. tagged(key)
+  if ARGV[1] == 'cluster' then try('spublish', channel, message) end
+  return 1 + (tonumber(try('publish', channel, message)) or 0)
+end
+
+local function refusal(key, ttl)
+  return {ttl, try('hexists', key, 'cooldown') == 1 and 1 or 0}
+end
+
+local function lengthen(key, ms)
+  if call('pttl', key) < tonumber(ms) then call('pexpire', key, ms) end
+end
+`;
+
+/**
+ * Makes a script that runs a batch of operations, each a function that `lua` adds to `op` and that
+ * is called as (key, owner, ms, sideKey, detail). Running one twice must do no harm: ioredis
+ * sends a command again when the connection drops before its reply.
+ *
+ * KEYS     per operation: key [, sideKey]
+ * ARGV[1]  'cluster' or ''
+ * ARGV     then per operation: name, owner, ms [, detail]
+ * Reply    one entry per operation; an error in one does not stop the others
+ *
+ * The operations of every lock kind, and their replies:
+ * acquire  the fencing token or 0 if granted; {remaining ms or -1, 1 if cooling} if refused
+ * renew    1 if held, and then for at least `ms`; else 0
+ * release  0 if not held; else what `announce` returns. An `ms` above 0 starts a cooldown
+ * leave    as release, but wakes nobody: the next operation hands the key on
+ */
+export function defineScript(lua: string, { hasSideKey = false, hasDetail = false } = {}): Script {
+  const source = `${PRELUDE}${lua}
+local replies, k = {}, 1
+for a = 2, #ARGV, ${hasDetail ? 4 : 3} do
+  local ok, reply = pcall(op[ARGV[a]], KEYS[k], ARGV[a + 1], ARGV[a + 2], KEYS[k + 1], ARGV[a + 3])
+  if not ok then reply = redis.error_reply(type(reply) == 'table' and reply.err or reply) end
+  replies[#replies + 1] = reply
+  k = k + ${hasSideKey ? 2 : 1}
+end
+return replies`;
+  return { source, sha: createHash('sha1').update(source).digest('hex'), hasSideKey, hasDetail };
+}
