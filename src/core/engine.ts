@@ -1,0 +1,220 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { randomUUID } from 'node:crypto';
+import { addAbortListener } from 'node:events';
+import { MemoryStore } from '../stores/memory/memory-store.js';
+import type { Store } from '../stores/store.js';
+import { Timer } from '../timer.js';
+import { Acquisition } from './acquisition.js';
+import { busyError, closedError, configError, fromStoreError } from './errors.js';
+import { isLockError, lostError, restateBusy, type LockError } from './errors.js';
+import type { Events } from './events.js';
+import { HeldLock, isBroken, type Part } from './held-lock.js';
+import { redisKeys, type Policy, type Settings } from './policy.js';
+import type { Scope } from './reentry.js';
+import type { Services } from './services.js';
+import { Waiting, type Denial } from './waiting.js';
+import { Watchdog } from './watchdog.js';
+
+/** Registered, so that an adapter from the CommonJS build can use an ESM locker. */
+export const ENGINE = Symbol.for('reqlock.engine');
+export const NO_LOCKS: Scope = [];
+
+export function engineOf(locker: unknown, where: string): Engine {
+  const engine = (locker as { [ENGINE]?: Engine } | null | undefined)?.[ENGINE];
+  if (engine) return engine;
+  throw configError(`${where} needs a locker from createLocker() as its first argument.`);
+}
+
+/** What every way of using a locker goes through: it grants locks, and knows which are out. */
+export class Engine {
+  readonly settings: Settings;
+  readonly events: Events;
+  isClosed = false;
+  readonly #services: Services;
+  readonly #context: AsyncLocalStorage<Scope> | undefined;
+  readonly #acquisitions = new Set<Acquisition>();
+  readonly #locks = new Set<HeldLock>();
+  #closing: Promise<void> | undefined;
+  #onProgress: (() => void) | undefined;
+
+  constructor(store: Store, settings: Settings, events: Events) {
+    const id = randomUUID();
+    let owners = 0;
+    this.settings = settings;
+    this.events = events;
+    this.#context = settings.reentrant ? new AsyncLocalStorage() : undefined;
+    this.#services = {
+      settings,
+      store,
+      events,
+      waiting: new Waiting(store),
+      gates: new Waiting(new MemoryStore()),
+      watchdog: new Watchdog(settings.watchdogTimeout),
+      newOwner: () => `${id}:${++owners}`,
+    };
+  }
+
+  /** The locks of the calling code, under `reentrant`. */
+  get scope(): Scope {
+    return this.#context?.getStore() ?? NO_LOCKS;
+  }
+
+  /** Rejects with a LockError, or with the signal's reason. */
+  async acquire(
+    keys: string[],
+    policy: Policy,
+    scope: Scope,
+    signal?: AbortSignal,
+  ): Promise<HeldLock> {
+    signal?.throwIfAborted();
+    const acquisition = new Acquisition(this.#services, keys, policy, scope);
+    // A holder that is being drained may still need its nested calls to finish.
+    if (this.#closing && !acquisition.isReentry) throw closedError();
+
+    const { cancellation } = acquisition;
+    const listener = signal && addAbortListener(signal, () => cancellation.cancel(signal.reason));
+    let result: Part[] | Denial;
+    try {
+      const attempts = this.#run(acquisition);
+      // Without a signal or a cut-off, only a wait is ever cancelled, and that ends by itself.
+      result = await (signal || keys.length > 1 ? cancellation.interrupt(attempts) : attempts);
+      cancellation.throwIfCancelled();
+      if (this.#closing && !acquisition.isReentry) throw closedError();
+    } catch (error) {
+      void acquisition.dropParts();
+      throw this.#failure(acquisition, error);
+    } finally {
+      listener?.[Symbol.dispose]();
+    }
+    if (!Array.isArray(result)) throw this.#busy(acquisition, result);
+
+    const lock = new HeldLock(this.#services, acquisition, result);
+    this.#locks.add(lock);
+    lock.onOver(this.#forget);
+    if (this.events.isHeard('acquired')) {
+      this.events.emit('acquired', { ...lock.describe(), heldMs: undefined });
+    }
+    // An outer lock can end in the few microtasks since the acquisition last looked.
+    if (result.some(isBroken)) lock.lose(lostError('it ended as it was granted'));
+    return lock;
+  }
+
+  /** Runs `work` so that, under `reentrant`, the calls inside it can re-enter `lock`. */
+  within<Result>(scope: Scope, lock: HeldLock, work: () => Result): Result {
+    if (!this.#context) return work();
+    return this.#context.run([...scope.filter(({ isHeld }) => isHeld), lock], work);
+  }
+
+  /** The result of `work` stands whatever became of the lock, since a caller would repeat it. */
+  async runAndRelease<Result>(
+    scope: Scope,
+    lock: HeldLock,
+    work: () => Result | PromiseLike<Result>,
+  ): Promise<Result> {
+    let succeeded = false;
+    try {
+      const result = await this.within(scope, lock, work);
+      succeeded = true;
+      return result;
+    } finally {
+      await lock.finish(succeeded);
+    }
+  }
+
+  /** Reports the failure, and returns the busy error that answers in the fallback's place. */
+  fallbackFailed(
+    policy: Policy,
+    keys: string[],
+    waitedMs: number,
+    busy: LockError,
+    error: unknown,
+  ): LockError {
+    this.events.emit('fallbackError', {
+      keys: redisKeys(policy, keys),
+      name: policy.name,
+      waitedMs,
+      error,
+    });
+    return restateBusy(busy, busy.message, error);
+  }
+
+  /** Sends the releases made so far, before a response that must not overtake them. */
+  flush(): void {
+    this.#services.store.flush();
+  }
+
+  /** The name of each lock that is held, and of each call that is waiting for one. */
+  census(): { held: string[]; waiting: string[] } {
+    return {
+      held: Array.from(this.#locks, ({ name }) => name),
+      waiting: Array.from(this.#acquisitions, ({ policy }) => policy.name),
+    };
+  }
+
+  close(drainMs: number, force: boolean): Promise<void> {
+    return (this.#closing ??= this.#shutDown(performance.now() + drainMs, force));
+  }
+
+  async #shutDown(drainUntil: number, force: boolean): Promise<void> {
+    for (const acquisition of this.#acquisitions) {
+      if (!acquisition.isReentry) acquisition.cancellation.cancel(closedError());
+    }
+    await this.#until(() => this.#locks.size === 0, drainUntil);
+    for (const lock of [...this.#locks]) {
+      lock.lose(lostError('the locker was closed'));
+      if (force) void lock.unlock();
+    }
+    for (const { cancellation } of this.#acquisitions) cancellation.cancel(closedError());
+    // An acquire that is still on its way has to be undone before the connection goes.
+    const deadline = performance.now() + this.settings.redisTimeout;
+    await this.#until(() => this.#acquisitions.size === 0, deadline);
+    await this.#services.store.close(deadline);
+    this.isClosed = true;
+  }
+
+  #until(isDone: () => boolean, deadline: number): Promise<void> {
+    return new Promise((resolve) => {
+      const timer = Timer.foreground(deadline, resolve);
+      this.#onProgress = () => {
+        if (!isDone()) return;
+        timer.cancel();
+        resolve();
+      };
+      this.#onProgress();
+    });
+  }
+
+  #run(acquisition: Acquisition): Promise<Part[] | Denial> {
+    this.#acquisitions.add(acquisition);
+    return acquisition.run(() => {
+      this.#acquisitions.delete(acquisition);
+      this.#onProgress?.();
+    });
+  }
+
+  readonly #forget = (lock: HeldLock): void => {
+    this.#locks.delete(lock);
+    this.#onProgress?.();
+  };
+
+  #busy(acquisition: Acquisition, { cooling, freeAt, cause }: Denial): LockError {
+    const { errorMsg, status } = acquisition.policy;
+    const seconds = cooling && freeAt < Infinity ? (freeAt - performance.now()) / 1000 : 1;
+    const error = busyError(errorMsg, {
+      status,
+      retryAfter: Math.max(Math.ceil(seconds), 1),
+      cause,
+    });
+    this.events.emit('busy', acquisition.describe(error));
+    return error;
+  }
+
+  #failure(acquisition: Acquisition, thrown: unknown): unknown {
+    const error = fromStoreError(thrown);
+    if (error === thrown || !isLockError(error) || error.code !== 'LOCK_UNAVAILABLE') return error;
+    // 'proceed' must not run a handler unlocked while the locker closes.
+    if (this.#closing) return closedError();
+    this.events.emit('unavailable', acquisition.describe(error));
+    return error;
+  }
+}

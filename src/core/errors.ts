@@ -1,0 +1,82 @@
+import { StoreError } from '../stores/store.js';
+
+export type LockErrorCode =
+  | 'LOCK_BUSY'
+  | 'LOCK_KEY_INVALID'
+  | 'LOCK_UNAVAILABLE'
+  | 'LOCK_CLOSED'
+  | 'LOCK_LOST'
+  | 'LOCK_CONFIG_INVALID';
+
+/** Registered, so that the ESM and CommonJS builds know each other's errors. */
+const BRAND = Symbol.for('reqlock.error');
+
+interface Details {
+  status?: number;
+  retryAfter?: number;
+  cause?: unknown;
+}
+
+/** Carries the fields that the error handlers of Express and Koa read. */
+export class LockError extends Error {
+  override readonly name = 'LockError';
+  readonly code: LockErrorCode;
+  readonly status: number;
+  readonly headers: Record<string, string>;
+  /** Whether the message is meant for the client. */
+  readonly expose: boolean;
+
+  constructor(code: LockErrorCode, message: string, { status, retryAfter, cause }: Details = {}) {
+    super(message, cause === undefined ? undefined : { cause });
+    this.code = code;
+    this.status = status ?? 500;
+    this.headers = retryAfter ? { 'Retry-After': String(retryAfter) } : {};
+    this.expose = status !== undefined;
+  }
+}
+Object.defineProperty(LockError.prototype, BRAND, { value: true });
+
+export function isLockError(error: unknown): error is LockError {
+  return typeof error === 'object' && error !== null && BRAND in error;
+}
+
+export function busyError(message: string, details: Required<Details>): LockError {
+  return new LockError('LOCK_BUSY', message, details);
+}
+
+/** The same busy answer with another message or cause. */
+export function restateBusy(busy: LockError, message: string, cause: unknown): LockError {
+  const retryAfter = Number(busy.headers['Retry-After']);
+  return busyError(message, { status: busy.status, retryAfter, cause });
+}
+
+export function keyError(problem: string): LockError {
+  return new LockError('LOCK_KEY_INVALID', `Cannot build the lock key: ${problem}.`, {
+    status: 400,
+  });
+}
+
+export function closedError(): LockError {
+  return new LockError('LOCK_CLOSED', 'The service is shutting down.', { status: 503 });
+}
+
+export function lostError(why: string, cause?: unknown): LockError {
+  return new LockError('LOCK_LOST', `The lock was lost: ${why}.`, { cause });
+}
+
+export function configError(message: string): LockError {
+  return new LockError('LOCK_CONFIG_INVALID', `reqlock: ${message}`);
+}
+
+/** What Redis said may name keys and addresses, so it stays in `cause`, out of the answer. */
+export function fromStoreError(error: unknown): unknown {
+  if (!(error instanceof StoreError)) return error;
+  if (error.reason === 'key') return keyError(error.message);
+  const details = { status: 503, retryAfter: 1, cause: error };
+  return new LockError('LOCK_UNAVAILABLE', 'The lock service is unavailable.', details);
+}
+
+/** True if Redis could not be reached; false if it answered with an error. */
+export function isUnreachable(error: LockError): boolean {
+  return (error.cause as StoreError | undefined)?.reason === 'unreachable';
+}

@@ -1,0 +1,87 @@
+import type { EventEmitter } from 'node:events';
+import { isLockError } from './errors.js';
+
+export interface LockEvent {
+  /** The Redis keys. */
+  keys: readonly string[];
+  /** The `name` option: a label that holds no key value. */
+  name: string;
+  /** Milliseconds from the call to the grant or the refusal. */
+  waitedMs: number;
+  /** Milliseconds for which the lock was held, if it was. */
+  heldMs?: number;
+  error?: unknown;
+}
+
+export interface LockEvents {
+  acquired: [event: LockEvent];
+  busy: [event: LockEvent];
+  released: [event: LockEvent];
+  lost: [event: LockEvent];
+  unavailable: [event: LockEvent];
+  fallbackError: [event: LockEvent];
+}
+
+type EventName = keyof LockEvents;
+
+const QUIET_MS = 60_000;
+const WARNINGS: Partial<Record<EventName, string>> = {
+  lost: 'was lost before its work finished',
+  unavailable: 'failed because Redis is unavailable',
+  fallbackError: 'has a fallback that failed',
+};
+
+/** Tells listeners, none of which can harm a lock, and warns of trouble that nobody listens for. */
+export class Events {
+  readonly #emitter: EventEmitter;
+  readonly #warned = new Set<string>();
+  #quietUntil = 0;
+
+  constructor(emitter: EventEmitter) {
+    this.#emitter = emitter;
+  }
+
+  isHeard(event: EventName): boolean {
+    return this.#emitter.listenerCount(event) > 0;
+  }
+
+  emit(event: EventName, payload: LockEvent): void {
+    const listeners = this.#emitter.rawListeners(event);
+    if (listeners.length === 0 && WARNINGS[event]) {
+      const advice = `Listen to the locker's '${event}' event for details.`;
+      this.warn(payload.name, `${WARNINGS[event]}${summarise(payload.error)}. ${advice}`);
+    }
+    const failed = (): void => this.warn(payload.name, `has a '${event}' listener that threw.`);
+    for (const listener of listeners) {
+      try {
+        const result: unknown = Reflect.apply(listener, this.#emitter, [payload]);
+        if (result instanceof Promise) result.catch(failed);
+      } catch {
+        failed();
+      }
+    }
+  }
+
+  /** The same warning appears once a minute at most. */
+  warn(name: string, text: string): void {
+    const message = `The lock ${JSON.stringify(name)} ${text}`;
+    if (performance.now() > this.#quietUntil) {
+      this.#warned.clear();
+      this.#quietUntil = performance.now() + QUIET_MS;
+    }
+    if (this.#warned.has(message)) return;
+    this.#warned.add(message);
+    process.emitWarning(message, 'ReqlockWarning');
+  }
+}
+
+/** Our own words and the code of Redis's error; the rest of its text may hold a key. */
+function summarise(error: unknown): string {
+  if (!isLockError(error)) return '';
+  if (error.code === 'LOCK_LOST') return ` (${error.message})`;
+  if (error.code !== 'LOCK_UNAVAILABLE' || !(error.cause instanceof Error)) return '';
+  const { message, cause } = error.cause;
+  const code =
+    cause instanceof Error ? /^(?:connect |read |write )?([A-Z]{3,})\b/.exec(cause.message) : null;
+  return ` (${message}${code ? `: ${code[1]}` : ''})`;
+}

@@ -1,0 +1,47 @@
+// Speed only: without this file a local waiter would get the key as any other does, a little later.
+import type { Parting, Released, Store } from '../stores/store.js';
+import type { Turn, WaitQueue } from './wait-queue.js';
+
+/** Unlimited hand-off is hardly faster, and starves other processes. */
+const MAX_HAND_OFFS = 8;
+/** Our own waiter would win every race for the key, so it gives the others a head start. */
+const HEAD_START_MS = 2;
+/** A waiter that is far away, or a cold JVM, needs a longer one now and then. */
+const LONG_STREAK_MS = 1000;
+const LONG_HEAD_START_MS = 50;
+
+/** Releases a key that has local waiters: straight to the first of them, a few times in a row. */
+export function releaseToQueue(
+  store: Store,
+  queue: WaitQueue,
+  { claim, since, streak = { handOffs: 0, since } }: Turn,
+  parting: Parting,
+): Promise<Released> {
+  if (!queue.isIdle || parting.cooldownMs > 0 || claim.kind === 'read') {
+    const released = store.release(claim, parting);
+    queue.look();
+    return released;
+  }
+
+  let released!: Promise<Released>;
+  const isLong = performance.now() - streak.since > LONG_STREAK_MS;
+  if (streak.handOffs < MAX_HAND_OFFS && !isLong) {
+    const longer = { handOffs: streak.handOffs + 1, since: streak.since };
+    queue.serve((next) => {
+      const [left, acquired] = store.handOff(claim, parting, next);
+      released = left;
+      return acquired;
+    }, longer);
+    return released;
+  }
+
+  const resume = queue.pause();
+  const headStartMs = isLong ? LONG_HEAD_START_MS : HEAD_START_MS;
+  const unbroken = isLong ? undefined : { handOffs: 0, since: streak.since };
+  released = store.release(claim, parting);
+  released.then(
+    (result) => resume(result === 'awaited' ? headStartMs : 0, unbroken),
+    () => resume(0, undefined),
+  );
+  return released;
+}

@@ -1,0 +1,59 @@
+import { keyError } from './errors.js';
+
+export const MAX_KEYS = 100;
+export const MAX_KEY_BYTES = 1024;
+
+/** The text of a value in a key. `subject` names the value in the error for an unusable one. */
+export function toKeyText(value: unknown, subject: string): string {
+  const problem = findProblem(value);
+  if (problem) throw keyError(`${subject} ${problem}`);
+  return String(value);
+}
+
+export function checkKeyLength(key: string, subject: string): string {
+  // A UTF-16 unit takes at most three bytes, which spares most keys the count.
+  if (key.length * 3 <= MAX_KEY_BYTES || Buffer.byteLength(key) <= MAX_KEY_BYTES) return key;
+  throw keyError(`${subject} makes a key over ${MAX_KEY_BYTES} bytes`);
+}
+
+/** Drops duplicates, and stops reading `keys` as soon as there are too many. */
+export function distinctKeys(keys: Iterable<string>, subject: string): string[] {
+  const distinct = new Set<string>();
+  for (const key of keys) {
+    if (distinct.add(key).size > MAX_KEYS) {
+      throw keyError(`${subject} gives more than ${MAX_KEYS} keys`);
+    }
+  }
+  if (distinct.size === 0) throw keyError(`${subject} gives no key`);
+  return [...distinct];
+}
+
+/** Keys given as they are, by a manual call or a key function: one, or an array. */
+export function literalKeys(given: unknown, subject: string): string[] {
+  if (!Array.isArray(given)) return [checkKeyLength(toKeyText(given, subject), subject)];
+  const keys = Array.from(given, (key) => checkKeyLength(toKeyText(key, subject), subject));
+  return distinctKeys(keys, subject);
+}
+
+function findProblem(value: unknown): string | undefined {
+  switch (typeof value) {
+    case 'string':
+      if (value === '') return 'is empty';
+      // Every lone surrogate would reach Redis as the same replacement character.
+      return value.isWellFormed() ? undefined : 'is ill-formed Unicode';
+    case 'number':
+      if (Math.abs(value) <= Number.MAX_SAFE_INTEGER) return undefined;
+      if (Number.isNaN(value)) return 'is not a number';
+      return 'is a number too large to be exact; send it as a string';
+    case 'boolean':
+    case 'bigint':
+      return undefined;
+    case 'undefined':
+      return 'is missing';
+    case 'object':
+      if (value === null) return 'is null';
+      return `is ${Array.isArray(value) ? 'an array' : 'an object'}, where one value is expected`;
+    default:
+      return `is a ${typeof value}`;
+  }
+}

@@ -1,0 +1,164 @@
+import { EventEmitter } from 'node:events';
+import { MemoryStore } from '../stores/memory/memory-store.js';
+import { RedisStore } from '../stores/redis/redis-store.js';
+import type { LockInfo, Store } from '../stores/store.js';
+import { Engine, ENGINE } from './engine.js';
+import { closedError, configError, fromStoreError, isLockError } from './errors.js';
+import { Events, type LockEvents } from './events.js';
+import type { HeldLock } from './held-lock.js';
+import { checkKeyLength, literalKeys, toKeyText } from './key-names.js';
+import type { Lock } from './lock.js';
+import type { CloseOptions, LockerOptions, ManualOptions } from './options.js';
+import {
+  DEFAULT_SETTINGS,
+  prefixOf,
+  refuseSeveralKeys,
+  resolvePolicy,
+  type Policy,
+} from './policy.js';
+import type { Scope } from './reentry.js';
+import { closeSchema, defaultsSchema, lockerSchema, manualSchema, readOptions } from './schemas.js';
+import { aFunction, check, validate } from './validate.js';
+
+type Keys = string | readonly string[];
+type KeyOptions = Pick<ManualOptions, 'namespace'>;
+
+export interface Locker extends EventEmitter<LockEvents> {
+  /** Takes a literal key, or several. Rejects with LOCK_BUSY if someone else holds one. */
+  lock(key: Keys, options?: Omit<ManualOptions, 'cooldown'>): Promise<Lock>;
+  /** As `lock`, but resolves null when busy. */
+  tryLock(key: Keys, options?: Omit<ManualOptions, 'cooldown'>): Promise<Lock | null>;
+  /** Runs `work` under the lock and releases it, whatever happens. */
+  withLock<Result>(
+    key: Keys,
+    work: (lock: Lock) => Result | PromiseLike<Result>,
+    options?: ManualOptions,
+  ): Promise<Result>;
+  /** Who holds a key and for how long, or null if it is free. */
+  inspect(key: string, options?: KeyOptions): Promise<LockInfo | null>;
+  /** Frees a key whoever holds it. False if it was free, or holds something that is not a lock. */
+  forceUnlock(key: string, options?: KeyOptions): Promise<boolean>;
+  /** Refuses new locks, ends waiters, drains holders and closes the connections that it opened. */
+  close(options?: CloseOptions): Promise<void>;
+}
+
+/** A literal key must not become a metric's label. */
+const MANUAL_NAME = 'manual';
+const KEY = 'the key';
+
+export function createLocker(options: LockerOptions): Locker {
+  return new ManualLocker(validate(options ?? {}, lockerSchema, 'createLocker'));
+}
+
+class ManualLocker extends EventEmitter<LockEvents> implements Locker {
+  readonly #store: Store;
+  readonly #engine: Engine;
+  readonly #defaultPolicy: Policy;
+
+  constructor({ redis, store, defaults = {}, ...given }: LockerOptions) {
+    super();
+    if (!redis === !store) throw configError(redis ? BOTH_STORES : NO_STORE);
+    const settings = {
+      ...DEFAULT_SETTINGS,
+      ...given,
+      defaults: readOptions(defaults, defaultsSchema, 'defaults'),
+      inMemory: !redis,
+    };
+    // Defaults that conflict must throw before a connection is opened.
+    resolvePolicy(settings, {}, MANUAL_NAME);
+    this.#store = redis ? new RedisStore(redis, settings.redisTimeout) : new MemoryStore();
+    settings.keyPrefix = this.#store.keyPrefix;
+    this.#engine = new Engine(this.#store, settings, new Events(this));
+    this.#defaultPolicy = resolvePolicy(settings, {}, MANUAL_NAME);
+  }
+
+  get [ENGINE](): Engine {
+    return this.#engine;
+  }
+
+  async lock(key: Keys, options?: ManualOptions): Promise<Lock> {
+    if (options?.cooldown) throw configError(COOLDOWN_NEEDS_WORK);
+    return await this.#acquire(key, options, this.#scopeOf(options), 'lock');
+  }
+
+  async tryLock(key: Keys, options?: ManualOptions): Promise<Lock | null> {
+    try {
+      return await this.lock(key, options);
+    } catch (error) {
+      if (isLockError(error) && error.code === 'LOCK_BUSY') return null;
+      throw error;
+    }
+  }
+
+  async withLock<Result>(
+    key: Keys,
+    work: (lock: Lock) => Result | PromiseLike<Result>,
+    options?: ManualOptions,
+  ): Promise<Result> {
+    check(work, aFunction, 'The second argument of withLock');
+    const scope = this.#scopeOf(options);
+    const lock = await this.#acquire(key, options, scope, 'withLock');
+    return this.#engine.runAndRelease(scope, lock, () => work(lock));
+  }
+
+  inspect(key: string, options?: KeyOptions): Promise<LockInfo | null> {
+    return this.#examine('inspect', key, options, (name) => this.#store.inspect(name));
+  }
+
+  forceUnlock(key: string, options?: KeyOptions): Promise<boolean> {
+    return this.#examine('forceUnlock', key, options, (name) => this.#store.forceUnlock(name));
+  }
+
+  async close(options: CloseOptions = {}): Promise<void> {
+    const { drainMs = 5000, force = false } = validate(options, closeSchema, 'close');
+    await this.#engine.close(drainMs, force);
+  }
+
+  #acquire(
+    key: Keys,
+    options: ManualOptions | undefined,
+    scope: Scope,
+    where: string,
+  ): Promise<HeldLock> {
+    const policy =
+      options === undefined
+        ? this.#defaultPolicy
+        : resolvePolicy(
+            this.#engine.settings,
+            readOptions(options, manualSchema, where),
+            MANUAL_NAME,
+          );
+    const keys = literalKeys(key, KEY);
+    if (keys.length > 1) refuseSeveralKeys(policy);
+    return this.#engine.acquire(keys, policy, scope, options?.signal);
+  }
+
+  #scopeOf(options: ManualOptions | undefined): Scope {
+    const { scope } = this.#engine;
+    return options?.owner ? [...scope, options.owner as HeldLock] : scope;
+  }
+
+  async #examine<Result>(
+    where: string,
+    key: string,
+    options: KeyOptions = {},
+    ask: (name: string) => Promise<Result>,
+  ): Promise<Result> {
+    const { settings, isClosed } = this.#engine;
+    const { namespace = settings.defaults.namespace } = validate(options, manualSchema, where);
+    const name = prefixOf(settings, namespace) + checkKeyLength(toKeyText(key, KEY), KEY);
+    if (isClosed) throw closedError();
+    try {
+      return await ask(name);
+    } catch (error) {
+      throw fromStoreError(error);
+    }
+  }
+}
+
+const NO_STORE =
+  'createLocker needs `redis`: an ioredis client or a URL. Is REDIS_URL set? ' +
+  "For locks that hold within one process only, pass `store: 'memory'` instead.";
+const BOTH_STORES = 'createLocker takes `redis` or `store`, not both.';
+const COOLDOWN_NEEDS_WORK =
+  'cooldown starts when work succeeds, which lock and tryLock cannot see. Use withLock.';

@@ -1,0 +1,17 @@
+import type { Store } from '../stores/store.js';
+import type { Events } from './events.js';
+import type { Settings } from './policy.js';
+import type { Waiting } from './waiting.js';
+import type { Watchdog } from './watchdog.js';
+
+/** What the acquisitions and locks of one locker share. */
+export interface Services {
+  readonly settings: Settings;
+  readonly store: Store;
+  readonly waiting: Waiting;
+  /** In-process locks that keep nested calls on one outer lock from running side by side. */
+  readonly gates: Waiting;
+  readonly watchdog: Watchdog;
+  readonly events: Events;
+  newOwner(): string;
+}
