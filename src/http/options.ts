@@ -1,0 +1,15 @@
+import type { CallOptions, CommonOptions, HttpOnlyOptions } from '../core/options.js';
+
+/** `Subject` is what functions of the request receive: Express's `req` or Koa's `ctx`. */
+export interface HttpOptions<Subject, Fallback>
+  extends CommonOptions, HttpOnlyOptions, CallOptions<[Subject]> {
+  /** Runs instead of the handler when the lock is busy, with its arguments and then the error. */
+  fallback?: Fallback;
+}
+
+export interface RouteMatch {
+  /** One method or several, in any case. Omitted, it is all. */
+  method?: string | readonly string[];
+  /** A path-to-regexp 8 pattern, relative to where the middleware is mounted. */
+  path: string;
+}

@@ -1,0 +1,118 @@
+import { METHODS } from 'node:http';
+import { match, pathToRegexp, type MatchFunction } from 'path-to-regexp';
+import type { Engine } from '../core/engine.js';
+import { configError } from '../core/errors.js';
+import { httpSchema, readOptions } from '../core/schemas.js';
+import { check, oneOrSeveral, rule, type Schema } from '../core/validate.js';
+import type { Sources } from '../keys/placeholder.js';
+import { Guard } from './guard.js';
+import type { HttpOptions, RouteMatch } from './options.js';
+
+export type Params = Record<string, string | string[]>;
+
+interface Route<Subject, Fallback> {
+  readonly methods: Set<string> | undefined;
+  readonly match: MatchFunction<Params>;
+  readonly guard: Guard<Subject, Fallback>;
+}
+
+const aPath = rule(
+  'a pattern that starts with "/"',
+  (path) => typeof path === 'string' && /^\{?\//.test(path),
+);
+const aMethod = rule(
+  'an HTTP method such as "POST" (leave it out for all)',
+  (method) => typeof method === 'string' && METHODS.includes(method.toUpperCase()),
+);
+const routeSchema: Schema = {
+  rules: { ...httpSchema.rules, path: aPath, method: oneOrSeveral(aMethod) },
+  hints: httpSchema.hints,
+};
+
+/** Finds a request's rule, erring towards a lock: a request that ends in 404 may take one. */
+export class RouteTable<Subject, Fallback> {
+  readonly #routes: Route<Subject, Fallback>[];
+
+  constructor(
+    engine: Engine,
+    sources: Sources<[Subject]>,
+    rules: readonly (RouteMatch & HttpOptions<Subject, Fallback>)[],
+    shared: HttpOptions<Subject, Fallback>,
+  ) {
+    check(rules, rule('an array of rules', Array.isArray), 'The second argument of lockRoutes');
+    const base = readOptions(shared, httpSchema, 'the shared options of lockRoutes');
+    this.#routes = rules.map((given, index) => {
+      const where = `rule ${index + 1} of lockRoutes`;
+      const { method, path, ...own } = readOptions(given, routeSchema, where);
+      check(path, aPath, `path of ${where}`);
+      const guard = new Guard(engine, sources, { ...base, ...own }, path);
+      checkParams(guard, paramNames(path, where), where);
+      return { methods: toMethods(method), match: match<Params>(loosen(path), { decode }), guard };
+    });
+  }
+
+  /** `path` is the framework's own, still percent-encoded: parsing the URL again would differ. */
+  find(
+    method: string,
+    path: string,
+  ): { guard: Guard<Subject, Fallback>; params: Params } | undefined {
+    // Express lets doubled slashes through where routers are mounted, and a wildcard matches them.
+    const collapsed = path.replaceAll(/\/{2,}/g, '/');
+    for (const { methods, match, guard } of this.#routes) {
+      if (methods && !methods.has(method)) continue;
+      const found = match(collapsed) || (collapsed !== path && match(path));
+      if (found) return { guard, params: found.params };
+    }
+    return undefined;
+  }
+}
+
+function toMethods(given: RouteMatch['method']): Set<string> | undefined {
+  if (given === undefined) return undefined;
+  const methods = new Set([given].flat().map((method) => method.toUpperCase()));
+  // Both routers send HEAD to the GET handler.
+  return methods.has('GET') ? methods.add('HEAD') : methods;
+}
+
+/** The routers take '/orders/' to mean '/orders' too. */
+function loosen(path: string): string {
+  return path.replace(/\/+$/, '');
+}
+
+/** Koa hands the handler a parameter that cannot be decoded as it came. */
+function decode(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+function paramNames(path: string, where: string): string[] {
+  try {
+    return pathToRegexp(path).keys.map(({ name }) => name);
+  } catch (error) {
+    throw configError(
+      `path of ${where} is not a path-to-regexp 8 pattern. Write /*rest for a wildcard and {/:id} ` +
+        `for an optional part; a parameter takes no regular expression. (${(error as Error).message})`,
+    );
+  }
+}
+
+function checkParams<Subject, Fallback>(
+  guard: Guard<Subject, Fallback>,
+  names: string[],
+  where: string,
+): void {
+  for (const {
+    source,
+    steps: [first],
+    label,
+  } of guard.keys.placeholders) {
+    if (source !== 'params' || first?.type !== 'property' || names.includes(first.text)) continue;
+    throw configError(
+      `The key of ${where} has ${label}, but its path has no such parameter. ` +
+        'For a parameter of the mount path, mount the table higher and write the full path.',
+    );
+  }
+}

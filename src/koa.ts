@@ -1,0 +1,149 @@
+import { finished, Readable } from 'node:stream';
+import type { DefaultContext, DefaultState, Middleware, Next, ParameterizedContext } from 'koa';
+import { engineOf } from './core/engine.js';
+import type { LockError } from './core/errors.js';
+import type { Lock } from './core/lock.js';
+import type { Locker } from './core/locker.js';
+import { httpSchema, readOptions } from './core/schemas.js';
+import { aFunction, check } from './core/validate.js';
+import { answerFor, Guard, type Admission } from './http/guard.js';
+import type { HttpOptions, RouteMatch } from './http/options.js';
+import type { RequestLock } from './http/request-lock.js';
+import { RouteTable } from './http/route-table.js';
+import type { Sources } from './keys/placeholder.js';
+
+declare module 'koa' {
+  interface DefaultState {
+    /** The innermost lock of this request. */
+    lock?: Lock;
+  }
+}
+
+type Context<State = DefaultState, Custom = DefaultContext> = ParameterizedContext<State, Custom>;
+type Fallback<Ctx> = (ctx: Ctx, next: Next, error: LockError) => unknown;
+
+export type LockActionOptions<State = DefaultState, Custom = DefaultContext> = HttpOptions<
+  Context<State, Custom>,
+  Fallback<Context<State, Custom>>
+>;
+export type LockRoute = LockActionOptions & RouteMatch;
+
+const sources: Sources<[Context]> = {
+  params: ([ctx]): unknown => ctx.params,
+  query: ([ctx]) => ctx.query,
+  body: ([ctx]) => (ctx.request as { body?: unknown }).body,
+  headers: ([ctx]) => ctx.headers,
+  user: ([ctx]): unknown => ctx.state.user,
+  state: ([ctx]) => ctx.state,
+};
+
+/** Locks what follows, or `handler`, until it has settled and its response is produced. */
+export function lockAction<State = DefaultState, Custom = DefaultContext>(
+  locker: Locker,
+  options?: LockActionOptions<State, Custom>,
+  handler?: Middleware<State, Custom>,
+): Middleware<State, Custom>;
+export function lockAction(
+  locker: Locker,
+  options: LockActionOptions = {},
+  handler?: Middleware,
+): Middleware {
+  const engine = engineOf(locker, 'lockAction');
+  if (handler !== undefined) check(handler, aFunction, 'The third argument of lockAction');
+  const own = readOptions(options, httpSchema, 'lockAction');
+  const guard = new Guard(engine, sources, own, handler?.name || 'lockAction');
+  return function lockAction(ctx, next) {
+    return serve(
+      guard,
+      ctx,
+      handler ? async (): Promise<unknown> => await handler(ctx, next) : next,
+    );
+  };
+}
+
+/** Locks each request by the first rule that matches it. */
+export function lockRoutes(
+  locker: Locker,
+  routes: readonly LockRoute[],
+  shared: LockActionOptions = {},
+): Middleware {
+  const table = new RouteTable(engineOf(locker, 'lockRoutes'), sources, routes, shared);
+  return function lockRoutes(ctx, next) {
+    const route = table.find(ctx.method, ctx.path);
+    if (!route) return next();
+    const outerParams = ctx.params as object | undefined;
+    ctx.params = { ...outerParams, ...route.params };
+    return serve(route.guard, ctx, () => {
+      // The router would add its own to ours.
+      ctx.params = outerParams;
+      return next();
+    });
+  };
+}
+
+async function serve(
+  guard: Guard<Context, Fallback<Context>>,
+  ctx: Context,
+  next: Next,
+): Promise<void> {
+  const admission = await guard.admit(ctx, ctx);
+  if (admission.action === 'run') {
+    await (admission.held ? runLocked(admission.held, ctx, next) : next());
+  } else if (admission.action !== 'drop') {
+    const error =
+      admission.action === 'refuse' ? admission.error : await runFallback(admission, ctx, next);
+    if (!error) return;
+    if (guard.forwardsErrors || ctx.headerSent) throw error;
+    ctx.respond = true;
+    ctx.status = error.status;
+    ctx.set(error.headers);
+    ctx.type = 'json';
+    ctx.body = answerFor(error);
+  }
+}
+
+async function runLocked(held: RequestLock, ctx: Context, next: Next): Promise<void> {
+  ctx.state.lock = held.lock;
+  const unpin = held.keep();
+  try {
+    await held.run(next);
+  } catch (error) {
+    unpin();
+    await held.end(false);
+    throw error;
+  }
+  unpin();
+  // Koa sends a plain body after we return, so the release can be confirmed first.
+  if (ctx.respond !== false && !isStreamed(ctx.body))
+    return void (await held.end(ctx.status < 400));
+  if (ctx.respond === false) return;
+  held.expectNoEnd();
+  // Koa 2 neither ends nor closes a response whose body fails.
+  if (ctx.body instanceof Readable) {
+    finished(ctx.body, (error) => error && void held.end(false));
+  }
+}
+
+function isStreamed(body: unknown): boolean {
+  if (typeof body !== 'object' || body === null) return false;
+  if (typeof (body as { pipe?: unknown }).pipe === 'function') return true;
+  return body instanceof ReadableStream || body instanceof Blob || body instanceof Response;
+}
+
+/** Resolves with the busy error, if that is still the answer. */
+async function runFallback(
+  admission: Extract<Admission<Fallback<Context>>, { action: 'fallback' }>,
+  ctx: Context,
+  next: Next,
+): Promise<LockError | undefined> {
+  let downstream: Promise<unknown> | undefined;
+  try {
+    await admission.fallback(ctx, () => (downstream = next()), admission.error);
+    return undefined;
+  } catch (cause) {
+    // An error from behind its next() is not the fallback's own.
+    await downstream?.catch(() => Promise.reject(cause as Error));
+    const busy = admission.failed(cause);
+    return downstream || ctx.res.writableEnded ? undefined : busy;
+  }
+}
