@@ -1,0 +1,128 @@
+import slotOf from 'cluster-key-slot';
+import { Cluster, type ClusterOptions, type Redis } from 'ioredis';
+import { freePort, RedisServer } from './redis-server.js';
+import { until } from './wait.js';
+
+const SLOTS = 16384;
+const MASTERS = 3;
+
+interface Options {
+  /** Lines of redis.conf for every node. */
+  config?: string[];
+  binary?: string;
+}
+
+async function startNode({ config = [], binary }: Options) {
+  for (let attempt = 1; ; attempt++) {
+    const busPort = await freePort();
+    const own = ['cluster-enabled yes', `cluster-port ${busPort}`, 'repl-diskless-sync-delay 0'];
+    try {
+      const server = await RedisServer.start({ binary, config: [...own, ...config] });
+      const admin = server.client();
+      return { server, admin, busPort, id: await admin.cluster('MYID') };
+    } catch (error) {
+      // Another process can take the bus port between the probe and the launch.
+      if (attempt === 3) throw error;
+    }
+  }
+}
+
+type Member = Awaited<ReturnType<typeof startNode>>;
+
+function meet(admin: Redis, { server, busPort }: Member) {
+  return admin.call('CLUSTER', 'MEET', server.host, server.port, busPort);
+}
+
+/** Three real masters on loopback. Redis itself keeps a new master down for two seconds. */
+export class RedisCluster {
+  readonly nodes: RedisServer[];
+  readonly #masters: Member[];
+  readonly #replicas: RedisServer[] = [];
+  readonly #options: Options;
+  readonly #moved = new Map<number, number>();
+  readonly #clients: Cluster[] = [];
+
+  private constructor(masters: Member[], options: Options) {
+    this.#masters = masters;
+    this.#options = options;
+    this.nodes = masters.map(({ server }) => server);
+  }
+
+  static async start(options: Options = {}) {
+    const masters = await Promise.all(Array.from({ length: MASTERS }, () => startNode(options)));
+    for (const [index, { admin }] of masters.entries()) {
+      const firstSlot = (master: number) => Math.ceil((master * SLOTS) / MASTERS);
+      await admin.call('CLUSTER', 'ADDSLOTSRANGE', firstSlot(index), firstSlot(index + 1) - 1);
+      await admin.call('CLUSTER', 'SET-CONFIG-EPOCH', index + 1);
+    }
+    for (const [index, { admin }] of masters.entries()) {
+      for (const other of masters.slice(index + 1)) await meet(admin, other);
+    }
+    for (const { admin } of masters) {
+      await until(async () => (await admin.cluster('INFO')).includes('cluster_state:ok'));
+    }
+    return new RedisCluster(masters, options);
+  }
+
+  /** A client that `stop` disconnects. */
+  client(options: ClusterOptions = {}, ClusterClass: typeof Cluster = Cluster) {
+    const seeds = this.nodes.map(({ host, port }) => ({ host, port }));
+    const client = new ClusterClass(seeds, options);
+    // Tests stop nodes on purpose; without a listener ioredis prints every failed reconnect.
+    client.on('error', () => {});
+    this.#clients.push(client);
+    return client;
+  }
+
+  /** The position in `nodes` of the master that has this Redis key's slot. */
+  indexOf(key: string) {
+    const slot = slotOf(key);
+    return this.#moved.get(slot) ?? Math.floor((slot * MASTERS) / SLOTS);
+  }
+
+  /** A name that starts with `stem` and, behind `prefix`, lives on `nodes[index]`. */
+  nameOn(index: number, stem: string, prefix = '') {
+    for (let n = 0; ; n++) if (this.indexOf(prefix + stem + n) === index) return stem + n;
+  }
+
+  /**
+   * Moves a Redis key's slot to the next master, key by key. `midway` runs while the slot is open
+   * on both: before any key has moved, and after each.
+   */
+  async migrateSlotOf(key: string, midway: () => unknown = () => {}) {
+    const slot = slotOf(key);
+    const targetIndex = (this.indexOf(key) + 1) % MASTERS;
+    const source = this.#masters[this.indexOf(key)]!;
+    const target = this.#masters[targetIndex]!;
+    await target.admin.cluster('SETSLOT', slot, 'IMPORTING', source.id);
+    await source.admin.cluster('SETSLOT', slot, 'MIGRATING', target.id);
+    for (;;) {
+      await midway();
+      const [next] = await source.admin.cluster('GETKEYSINSLOT', slot, 1);
+      if (next === undefined) break;
+      await source.admin.call('MIGRATE', target.server.host, target.server.port, next, 0, 5000);
+    }
+    for (const { admin } of new Set([target, source, ...this.#masters])) {
+      await admin.cluster('SETSLOT', slot, 'NODE', target.id);
+    }
+    this.#moved.set(slot, targetIndex);
+  }
+
+  /** Gives `nodes[index]` a replica, and resolves once that acknowledges writes. */
+  async addReplica(index: number) {
+    const master = this.#masters[index]!;
+    const { server, admin } = await startNode(this.#options);
+    this.#replicas.push(server);
+    await meet(admin, master);
+    await until(() => admin.cluster('REPLICATE', master.id).catch(() => false));
+    await until(async () => (await master.admin.info('replication')).includes('state=online'));
+    await master.admin.spublish(this.nameOn(index, 'replica-probe'), '');
+    await master.admin.wait(1, 5000);
+    return server;
+  }
+
+  async stop() {
+    for (const client of this.#clients.splice(0)) client.disconnect();
+    await Promise.all([...this.nodes, ...this.#replicas].map((server) => server.stop()));
+  }
+}
