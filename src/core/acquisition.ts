@@ -49,7 +49,7 @@ export class Acquisition implements Origin {
     }
   }
 
-  describe(error: unknown): LockEvent {
+  describe(error?: unknown): LockEvent {
     const waitedMs = performance.now() - this.startedAt;
     return { keys: this.keys, name: this.policy.name, waitedMs, error };
   }

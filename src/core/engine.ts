@@ -91,9 +91,7 @@ export class Engine {
     const lock = new HeldLock(this.#services, acquisition, result);
     this.#locks.add(lock);
     lock.onOver(this.#forget);
-    if (this.events.isHeard('acquired')) {
-      this.events.emit('acquired', { ...lock.describe(), heldMs: undefined });
-    }
+    if (this.events.isHeard('acquired')) this.events.emit('acquired', acquisition.describe());
     // An outer lock can end in the few microtasks since the acquisition last looked.
     if (result.some(isBroken)) lock.lose(lostError('it ended as it was granted'));
     return lock;

@@ -36,7 +36,7 @@ export function check(value: unknown, rule: Rule, what: string): void {
 
 /** Never the contents of an object or a URL, which may hold a password. */
 function describe(value: unknown): string {
-  if (typeof value === 'string') return value.includes('@') ? 'that text' : JSON.stringify(value);
+  if (typeof value === 'string') return /[@=]/.test(value) ? 'that text' : JSON.stringify(value);
   if (typeof value === 'function') return 'a function';
   if (Array.isArray(value)) return value.length > 0 ? 'that array' : 'an empty array';
   return typeof value === 'object' && value !== null ? 'that object' : String(value);

@@ -4,7 +4,7 @@ import { skippedForRedis } from './redis-server.js';
 export const mochaHooks = {
   afterAll(this: Mocha.Context) {
     let skipped = 0;
-    this.test?.parent?.eachTest((test) => (skipped += Number(test.isPending())));
+    this.test?.parent?.eachTest((test) => (skipped += test.isPending() ? 1 : 0));
     if (skipped === 0) return;
     const lines = [`${skipped} TESTS WERE SKIPPED.`];
     if (skippedForRedis.length > 0) {
