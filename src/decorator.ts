@@ -1,12 +1,12 @@
-import { engineOf, type Engine } from './core/engine.js';
-import { configError, isLockError, restateBusy, type LockError } from './core/errors.js';
+import { ENGINE, engineOf, type Engine } from './core/engine.js';
+import { configError, isLockError, type LockError } from './core/errors.js';
 import type { HeldLock } from './core/held-lock.js';
 import type { Locker } from './core/locker.js';
 import type { CallOptions, CommonOptions } from './core/options.js';
-import { DEFAULT_SETTINGS, resolvePolicy, type Policy, type Settings } from './core/policy.js';
+import { DEFAULT_SETTINGS } from './core/policy.js';
 import { decoratorSchema, readOptions } from './core/schemas.js';
-import { KeyBuilder } from './keys/key-builder.js';
 import type { Sources } from './keys/placeholder.js';
+import { Plan } from './keys/plan.js';
 
 export interface DecoratorOptions<Args extends unknown[] = never[]>
   extends CommonOptions, CallOptions<Args> {
@@ -32,11 +32,7 @@ export interface LockDecorator {
 type Method = (this: Instance, ...args: unknown[]) => unknown;
 type Instance = Record<string, unknown>;
 type Options = DecoratorOptions<unknown[]>;
-
-interface Plan {
-  readonly keys: KeyBuilder<unknown[]>;
-  readonly policy: Policy;
-}
+type LockerSource = Locker | ((self: Instance) => Locker);
 
 const WHERE = '@LockAction';
 const sources: Sources<unknown[]> = { args: (args) => args };
@@ -50,72 +46,70 @@ export function LockAction<Args extends unknown[] = never[]>(
   locker: Locker,
   options?: DecoratorOptions<Args>,
 ): LockDecorator;
-export function LockAction(
-  locker: Locker | ((self: Instance) => Locker),
-  given: Options = {},
-): unknown {
+export function LockAction(locker: LockerSource, given: Options = {}): unknown {
   const options = readOptions(given, decoratorSchema, WHERE);
-  const checkFallback = (owner: Instance): void => {
-    if (typeof options.fallback !== 'string' || typeof owner[options.fallback] === 'function')
-      return;
-    throw configError(
-      `fallback of ${WHERE} names "${options.fallback}", which is not a method of its class.`,
-    );
-  };
-
   return (
     target: unknown,
-    context: string | symbol | DecoratorContext,
+    context: string | symbol | DecoratorContext | undefined,
     descriptor?: PropertyDescriptor,
   ) => {
-    if (typeof context === 'object') {
-      if (context.kind !== 'method') throw configError(`${WHERE} decorates methods only.`);
+    if (typeof context === 'object' && context.kind === 'method') {
       // A standard decorator first sees the class's other methods when an instance is made.
       context.addInitializer(function () {
-        checkFallback(this as Instance);
+        checkFallback(this as Instance, options);
       });
-      return lockMethod(target as Method, locker, options);
+      return lockMethod(target as Method, String(context.name), locker, options);
     }
-    if (typeof descriptor?.value !== 'function')
+    if (typeof context === 'object' || typeof descriptor?.value !== 'function') {
       throw configError(`${WHERE} decorates methods only.`);
-    checkFallback(target as Instance);
-    descriptor.value = lockMethod(descriptor.value as Method, locker, options);
+    }
+    checkFallback(target as Instance, options);
+    descriptor.value = lockMethod(descriptor.value as Method, String(context), locker, options);
     return descriptor;
   };
 }
 
-function lockMethod(
-  method: Method,
-  locker: Locker | ((self: Instance) => Locker),
-  options: Options,
-): Method {
-  const plans = new WeakMap<Engine, Plan>();
-  const planFor = (engine: Engine): Plan => {
-    const plan = plans.get(engine) ?? makePlan(engine.settings, options, method.name);
-    plans.set(engine, plan);
-    return plan;
+function checkFallback(owner: Instance, { fallback }: Options): void {
+  if (typeof fallback !== 'string' || typeof owner[fallback] === 'function') return;
+  throw configError(
+    `fallback of ${WHERE} names "${fallback}", which is not a method of its class.`,
+  );
+}
+
+function lockMethod(method: Method, name: string, locker: LockerSource, options: Options): Method {
+  const plans = new WeakMap<Engine, Plan<unknown[]>>();
+  const planFor = (engine: Engine): Plan<unknown[]> => {
+    if (!plans.has(engine)) plans.set(engine, new Plan(engine.settings, sources, options, name));
+    return plans.get(engine)!;
   };
   // An injected locker comes later, but every mistake that does not depend on it shows now.
-  if (typeof locker === 'function') makePlan(DEFAULT_SETTINGS, options, method.name);
+  if (typeof locker === 'function') new Plan(DEFAULT_SETTINGS, sources, options, name);
   else planFor(engineOf(locker, WHERE));
 
   async function locked(this: Instance, ...args: unknown[]): Promise<unknown> {
-    const engine = engineOf(typeof locker === 'function' ? locker(this) : locker, WHERE);
+    const engine = engineOf(
+      typeof locker === 'function' ? inject(locker, this, name) : locker,
+      WHERE,
+    );
     const work = (): unknown => method.apply(this, args);
-    if (await options.skip?.apply(this, args)) return work();
+    if (options.skip && (await options.skip.apply(this, args))) return work();
 
-    const { keys: builder, policy } = planFor(engine);
-    const keys = await builder.build(args, policy, this);
+    const plan = planFor(engine);
+    const keys = await plan.keysFor(args, this);
     const { scope } = engine;
     const startedAt = performance.now();
     let lock: HeldLock;
     try {
-      lock = await engine.acquire(keys, policy, scope);
+      lock = await engine.acquire(keys, plan.policy, scope);
     } catch (error) {
       if (!isLockError(error) || error.code !== 'LOCK_BUSY') throw error;
+      const busy = plan.withErrorMsg(error, args, this);
+      if (!options.fallback) throw busy;
       const waitedMs = performance.now() - startedAt;
-      return whenBusy(this, args, options, error, (busy, cause) =>
-        engine.fallbackFailed(policy, keys, waitedMs, busy, cause),
+      return runFallback(options.fallback, this, padded(args, method.length), busy).catch(
+        (cause: unknown) => {
+          throw engine.fallbackFailed(plan.policy, keys, waitedMs, busy, cause);
+        },
       );
     }
     return engine.runAndRelease(scope, lock, work);
@@ -123,31 +117,29 @@ function lockMethod(
   return inheritMetadata(locked, method);
 }
 
-function makePlan(settings: Settings, options: Options, methodName: string): Plan {
-  const keys = new KeyBuilder(options.key ?? settings.defaults.key, sources);
-  const policy = resolvePolicy(settings, options, keys.name ?? methodName);
-  keys.checkAgainst(policy);
-  return { keys, policy };
+function inject(getLocker: (self: Instance) => Locker, self: Instance, name: string): Locker {
+  const locker: unknown = self && getLocker(self);
+  if (typeof locker === 'object' && locker !== null && ENGINE in locker)
+    return locker as unknown as Locker;
+  throw configError(
+    `${WHERE} on ${name} found no locker on the instance. Inject one from createLocker() ` +
+      'before the first call, and call the method on its instance.',
+  );
 }
 
-async function whenBusy(
+async function runFallback(
+  fallback: NonNullable<Options['fallback']>,
   self: Instance,
   args: unknown[],
-  { errorMsg, fallback }: Options,
-  error: LockError,
-  failed: (busy: LockError, cause: unknown) => LockError,
+  busy: LockError,
 ): Promise<unknown> {
-  const busy =
-    typeof errorMsg === 'function'
-      ? restateBusy(error, errorMsg.apply(self, args), error.cause)
-      : error;
-  if (!fallback) throw busy;
-  try {
-    const run = (typeof fallback === 'string' ? self[fallback] : fallback) as Method;
-    return await run.call(self, ...args, busy);
-  } catch (cause) {
-    throw failed(busy, cause);
-  }
+  const run = (typeof fallback === 'string' ? self[fallback] : fallback) as Method;
+  return await run.call(self, ...args, busy);
+}
+
+/** The error must not take the place of an optional argument that the caller left out. */
+function padded(args: unknown[], length: number): unknown[] {
+  return Array.from({ length: Math.max(args.length, length) }, (_, index) => args[index]);
 }
 
 /** What reflect-metadata adds to Reflect, where the application has loaded it. */

@@ -3,9 +3,7 @@ import { engineOf } from './core/engine.js';
 import type { LockError } from './core/errors.js';
 import type { Lock } from './core/lock.js';
 import type { Locker } from './core/locker.js';
-import { httpSchema, readOptions } from './core/schemas.js';
-import { aFunction, check } from './core/validate.js';
-import { answerFor, Guard, type Admission } from './http/guard.js';
+import { answerFor, checkFramework, Guard, type FallBack } from './http/guard.js';
 import type { HttpOptions, RouteMatch } from './http/options.js';
 import type { RequestLock } from './http/request-lock.js';
 import { RouteTable } from './http/route-table.js';
@@ -38,6 +36,7 @@ export type LockRoute = LockActionOptions & RouteMatch;
 
 type ExpressGuard = Guard<Request<Params>, Fallback<Params>>;
 
+const ENTRY = 'reqlock/express';
 const sources: Sources<[Request<Params>]> = {
   params: ([req]) => req.params,
   query: ([req]) => req.query,
@@ -60,11 +59,9 @@ export function lockAction(
   options: LockActionOptions = {},
   handler?: Handler<Params>,
 ): RequestHandler<Params> {
-  const engine = engineOf(locker, 'lockAction');
-  if (handler !== undefined) check(handler, aFunction, 'The third argument of lockAction');
-  const own = readOptions(options, httpSchema, 'lockAction');
-  const guard = new Guard(engine, sources, own, handler?.name || 'lockAction');
+  const guard = Guard.forAction(engineOf(locker, 'lockAction'), sources, options, handler);
   return function lockAction(req, res, next) {
+    checkFramework(next, ENTRY);
     serve(guard, req, res, next, handler);
   };
 }
@@ -77,6 +74,7 @@ export function lockRoutes(
 ): RequestHandler {
   const table = new RouteTable(engineOf(locker, 'lockRoutes'), sources, routes, shared);
   return function lockRoutes(req, res, next) {
+    checkFramework(next, ENTRY);
     const route = table.find(req.method, req.path);
     if (!route) return next();
     // The router sets them anew for whatever runs next.
@@ -92,68 +90,68 @@ function serve(
   next: NextFunction,
   handler?: Handler<Params>,
 ): void {
-  const fail = (error: unknown): void => next(error || new Error('Rejected with no reason'));
-
-  const proceed = (held?: RequestLock): void => {
-    if (!handler) return next();
-    const unpin = held?.keep();
-    settle(
-      () => handler(req, res, next),
-      unpin,
-      (error) => {
-        held?.expectNoEnd();
-        unpin?.();
-        fail(error);
-      },
-    );
-  };
-
   const refuse = (error: LockError): void => {
     if (guard.forwardsErrors || res.headersSent) return next(error);
     res.status(error.status).set(error.headers).type('json').json(answerFor(error));
   };
+  const proceed = (held?: RequestLock): void =>
+    handler ? runHandler(() => handler(req, res, next), next, held) : next();
 
-  const act = (admission: Admission<Fallback<Params>>): void => {
-    if (admission.action === 'refuse') return refuse(admission.error);
-    if (admission.action === 'run') {
+  guard
+    .admit(req, req, res)
+    .then((admission) => {
+      if (admission.action === 'drop') return;
+      if (admission.action === 'refuse') return refuse(admission.error);
+      if (admission.action === 'fallback') {
+        const passOn = (signal?: unknown): void => (signal ? next(signal) : proceed());
+        return runFallback(admission, req, res, passOn, refuse);
+      }
       const { held } = admission;
       if (!held) return proceed();
       res.locals.lock = held.lock;
-      return held.run(() => proceed(held));
-    }
-    if (admission.action === 'drop') return;
-
-    let passedOn = false;
-    const passOn = (signal?: unknown): void => {
-      passedOn = true;
-      if (signal) next(signal);
-      else proceed();
-    };
-    settle(
-      () => admission.fallback(req, res, passOn, admission.error),
-      undefined,
-      (cause) => {
-        const busy = admission.failed(cause);
-        if (!passedOn && !res.writableEnded) refuse(busy);
-      },
-    );
-  };
-
-  guard.admit(req, { req, res }).then(act).catch(fail);
+      held.run(() => proceed(held));
+    })
+    .catch((error: unknown) => next(toFailure(error)));
 }
 
-/** Express 4 leaves a handler's rejection unhandled. A synchronous end is reported synchronously. */
-function settle(
-  work: () => unknown,
-  done: (() => void) | undefined,
-  failed: (error: unknown) => void,
-): void {
-  let result: unknown;
+/** The wrapper form: the lock waits for the handler, whose rejection Express 4 would not handle. */
+function runHandler(handler: () => unknown, next: NextFunction, held?: RequestLock): void {
+  const done = held?.keep();
+  const failed = (error: unknown): void => {
+    held?.watch.expectNoEnd();
+    done?.();
+    next(toFailure(error));
+  };
   try {
-    result = work();
+    const result = handler();
+    if (result === undefined) done?.();
+    else Promise.resolve(result).then(done, failed);
   } catch (error) {
-    return failed(error);
+    failed(error);
   }
-  if (result === undefined) done?.();
-  else Promise.resolve(result).then(done, failed);
+}
+
+async function runFallback(
+  admission: FallBack<Fallback<Params>>,
+  req: Request<Params>,
+  res: Response,
+  passOn: (signal?: unknown) => void,
+  refuse: (error: LockError) => void,
+): Promise<void> {
+  let passedOn = false;
+  const next = (signal?: unknown): void => {
+    passedOn = true;
+    passOn(signal);
+  };
+  try {
+    await admission.fallback(req, res, next, admission.error);
+  } catch (cause) {
+    const busy = admission.failed(cause);
+    if (busy && !passedOn) refuse(busy);
+  }
+}
+
+/** Express takes a falsy error to mean "carry on", which would run the handler unlocked. */
+function toFailure(error: unknown): unknown {
+  return error || new Error('Rejected with no reason');
 }

@@ -1,12 +1,10 @@
-import { finished, Readable } from 'node:stream';
+import { finished, Stream, type Readable } from 'node:stream';
 import type { DefaultContext, DefaultState, Middleware, Next, ParameterizedContext } from 'koa';
 import { engineOf } from './core/engine.js';
 import type { LockError } from './core/errors.js';
 import type { Lock } from './core/lock.js';
 import type { Locker } from './core/locker.js';
-import { httpSchema, readOptions } from './core/schemas.js';
-import { aFunction, check } from './core/validate.js';
-import { answerFor, Guard, type Admission } from './http/guard.js';
+import { answerFor, checkFramework, Guard, type FallBack } from './http/guard.js';
 import type { HttpOptions, RouteMatch } from './http/options.js';
 import type { RequestLock } from './http/request-lock.js';
 import { RouteTable } from './http/route-table.js';
@@ -28,6 +26,9 @@ export type LockActionOptions<State = DefaultState, Custom = DefaultContext> = H
 >;
 export type LockRoute = LockActionOptions & RouteMatch;
 
+const ENTRY = 'reqlock/koa';
+/** Koa 3 streams these too. By tag, since naming `Response` makes Node load all of `fetch`. */
+const WEB_BODIES = new Set<unknown>(['ReadableStream', 'Blob', 'File', 'Response']);
 const sources: Sources<[Context]> = {
   params: ([ctx]): unknown => ctx.params,
   query: ([ctx]) => ctx.query,
@@ -48,16 +49,11 @@ export function lockAction(
   options: LockActionOptions = {},
   handler?: Middleware,
 ): Middleware {
-  const engine = engineOf(locker, 'lockAction');
-  if (handler !== undefined) check(handler, aFunction, 'The third argument of lockAction');
-  const own = readOptions(options, httpSchema, 'lockAction');
-  const guard = new Guard(engine, sources, own, handler?.name || 'lockAction');
+  const guard = Guard.forAction(engineOf(locker, 'lockAction'), sources, options, handler);
   return function lockAction(ctx, next) {
-    return serve(
-      guard,
-      ctx,
-      handler ? async (): Promise<unknown> => await handler(ctx, next) : next,
-    );
+    checkFramework(next, ENTRY);
+    const guarded = handler ? async (): Promise<unknown> => await handler(ctx, next) : next;
+    return serve(guard, ctx, guarded);
   };
 }
 
@@ -69,7 +65,9 @@ export function lockRoutes(
 ): Middleware {
   const table = new RouteTable(engineOf(locker, 'lockRoutes'), sources, routes, shared);
   return function lockRoutes(ctx, next) {
-    const route = table.find(ctx.method, ctx.path);
+    checkFramework(next, ENTRY);
+    // A target such as 'foo://host' has no path.
+    const route = table.find(ctx.method, ctx.path ?? '');
     if (!route) return next();
     const outerParams = ctx.params as object | undefined;
     ctx.params = { ...outerParams, ...route.params };
@@ -86,53 +84,58 @@ async function serve(
   ctx: Context,
   next: Next,
 ): Promise<void> {
-  const admission = await guard.admit(ctx, ctx);
+  const admission = await guard.admit(ctx, ctx.req, ctx.res);
+  if (admission.action === 'drop') return;
   if (admission.action === 'run') {
     await (admission.held ? runLocked(admission.held, ctx, next) : next());
-  } else if (admission.action !== 'drop') {
-    const error =
-      admission.action === 'refuse' ? admission.error : await runFallback(admission, ctx, next);
-    if (!error) return;
-    if (guard.forwardsErrors || ctx.headerSent) throw error;
-    ctx.respond = true;
-    ctx.status = error.status;
-    ctx.set(error.headers);
-    ctx.type = 'json';
-    ctx.body = answerFor(error);
+    return;
   }
+  const error =
+    admission.action === 'refuse' ? admission.error : await runFallback(admission, ctx, next);
+  if (!error) return;
+  if (guard.forwardsErrors || ctx.headerSent) throw error;
+  // A fallback that failed may have turned this off.
+  ctx.respond = true;
+  ctx.status = error.status;
+  ctx.set(error.headers);
+  ctx.type = 'json';
+  ctx.body = answerFor(error);
 }
 
 async function runLocked(held: RequestLock, ctx: Context, next: Next): Promise<void> {
   ctx.state.lock = held.lock;
-  const unpin = held.keep();
+  const done = held.keep();
   try {
     await held.run(next);
   } catch (error) {
-    unpin();
+    done();
     await held.end(false);
     throw error;
   }
-  unpin();
-  // Koa sends a plain body after we return, so the release can be confirmed first.
-  if (ctx.respond !== false && !isStreamed(ctx.body))
-    return void (await held.end(ctx.status < 400));
+  done();
+  // The handler writes the response itself, and the watch sees it end.
   if (ctx.respond === false) return;
-  held.expectNoEnd();
-  // Koa 2 neither ends nor closes a response whose body fails.
-  if (ctx.body instanceof Readable) {
-    finished(ctx.body, (error) => error && void held.end(false));
+  const { body } = ctx;
+  if (isStreamed(body)) {
+    held.watch.expectNoEnd();
+    // Koa 2 neither ends nor closes a response whose body fails.
+    if (body instanceof Stream)
+      finished(body as Readable, (error) => error && held.produced(false));
+    return;
   }
+  // Koa sends a plain body after we return, so the release can be confirmed first.
+  await held.end(ctx.status < 400);
 }
 
 function isStreamed(body: unknown): boolean {
   if (typeof body !== 'object' || body === null) return false;
-  if (typeof (body as { pipe?: unknown }).pipe === 'function') return true;
-  return body instanceof ReadableStream || body instanceof Blob || body instanceof Response;
+  const { pipe, [Symbol.toStringTag]: tag } = body as Record<string | symbol, unknown>;
+  return typeof pipe === 'function' || WEB_BODIES.has(tag);
 }
 
 /** Resolves with the busy error, if that is still the answer. */
 async function runFallback(
-  admission: Extract<Admission<Fallback<Context>>, { action: 'fallback' }>,
+  admission: FallBack<Fallback<Context>>,
   ctx: Context,
   next: Next,
 ): Promise<LockError | undefined> {
@@ -144,6 +147,6 @@ async function runFallback(
     // An error from behind its next() is not the fallback's own.
     await downstream?.catch(() => Promise.reject(cause as Error));
     const busy = admission.failed(cause);
-    return downstream || ctx.res.writableEnded ? undefined : busy;
+    return downstream ? undefined : busy;
   }
 }

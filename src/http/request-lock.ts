@@ -1,47 +1,34 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Engine } from '../core/engine.js';
 import { lostError } from '../core/errors.js';
 import type { HeldLock } from '../core/held-lock.js';
 import type { Scope } from '../core/reentry.js';
 import { Timer } from '../timer.js';
-import { ResponseWatch, type ResponseObserver } from './response-watch.js';
-
-export interface Exchange {
-  readonly req: IncomingMessage;
-  readonly res: ServerResponse;
-}
+import type { ResponseObserver, ResponseWatch } from './response-watch.js';
 
 /** Ties a lock to its request: it ends once both the response and the tracked handler have. */
 export class RequestLock implements ResponseObserver {
   readonly lock: HeldLock;
+  readonly watch: ResponseWatch;
   readonly #engine: Engine;
-  readonly #scope: Scope;
-  readonly #res: ServerResponse;
-  readonly #watch: ResponseWatch;
+  readonly #outerLocks: Scope;
   readonly #abortGrace: number | undefined;
-  /** While pinned, an outer lock that lent its key outlasts this one's response too. */
-  #unpin: (() => void) | undefined;
+  /** The response's pin, which also keeps an outer lock that lent its key from ending first. */
+  #unpinResponse: (() => void) | undefined;
 
-  constructor(
-    engine: Engine,
-    scope: Scope,
-    lock: HeldLock,
-    { req, res }: Exchange,
-    abortGrace?: number,
-  ) {
+  constructor(engine: Engine, lock: HeldLock, watch: ResponseWatch, abortGrace?: number) {
     this.lock = lock;
+    this.watch = watch;
     this.#engine = engine;
-    this.#scope = scope;
-    this.#res = res;
+    this.#outerLocks = watch.locks;
     this.#abortGrace = abortGrace;
-    this.#unpin = lock.pin();
-    this.#watch = ResponseWatch.of(req, res);
-    this.#watch.observe(this);
+    this.#unpinResponse = lock.pin();
+    watch.locks = [...watch.locks, lock];
+    watch.observe(this);
   }
 
   /** Runs what the lock guards. */
   run<Result>(handler: () => Result): Result {
-    return this.#engine.within(this.#scope, this.lock, handler);
+    return this.#engine.within(this.#outerLocks, this.lock, handler);
   }
 
   /** Keeps the lock past the response, for a handler, until the returned function is called. */
@@ -49,25 +36,24 @@ export class RequestLock implements ResponseObserver {
     const unpin = this.lock.pin();
     return () => {
       unpin();
-      if (!this.#unpin) this.#engine.flush();
+      // The response is on its way already, so the release must not sit in a batch.
+      if (!this.#unpinResponse) this.#engine.flush();
     };
   }
 
-  expectNoEnd(): void {
-    this.#watch.expectNoEnd();
-  }
-
-  /** Says that the response needs the lock no longer. Returns the release, if this started one. */
+  /** Says that the response needs the lock no longer. Returns the release, unless work remains. */
   end(succeeded: boolean): Promise<unknown> | undefined {
-    const unpin = this.#unpin;
-    this.#unpin = undefined;
+    const unpin = this.#unpinResponse;
+    this.#unpinResponse = undefined;
+    // Finished first, so that unpinning releases this lock before any that lent it a key.
     void this.lock.finish(succeeded);
     unpin?.();
     return this.lock.finish(succeeded);
   }
 
-  produced(ended: boolean): void {
-    void this.end(ended && this.#res.statusCode < 400);
+  produced(succeeded: boolean): void {
+    if (!this.#unpinResponse) return;
+    void this.end(succeeded);
     this.#engine.flush();
   }
 

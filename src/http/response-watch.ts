@@ -1,9 +1,12 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { hasClientLeft, onClose } from './connection.js';
+import { NO_LOCKS } from '../core/engine.js';
+import type { Scope } from '../core/reentry.js';
+import { byteLength, findLength, hasClientLeft, hasEnded } from './node-response.js';
+import { onClose, wouldThrow } from './node-response.js';
 
 export interface ResponseObserver {
-  /** Nothing more will be written. `ended` is false if the response was cut off. */
-  produced(ended: boolean): void;
+  /** Nothing more will be written. It succeeded if it is complete, with a status below 400. */
+  produced(succeeded: boolean): void;
   /** The client has gone before the response was complete. */
   abandoned(): void;
 }
@@ -11,20 +14,23 @@ export interface ResponseObserver {
 type Method = (this: ServerResponse, ...args: unknown[]) => unknown;
 type Watched = ServerResponse & { [WATCH]?: ResponseWatch };
 
-const WATCH = Symbol('reqlock.watch');
+/** Registered, so that the ESM and CommonJS builds share a response's watch and its locks. */
+const WATCH = Symbol.for('reqlock.watch');
 
 /**
  * Sees a response being produced, just before its last bytes leave. The hooks never delay or
  * reorder a call. They are shared functions, since closures would give every response a new shape.
  */
 export class ResponseWatch {
+  /** The locks that the request has taken, outermost first. */
+  locks: Scope = NO_LOCKS;
   readonly #req: IncomingMessage;
   readonly #res: ServerResponse;
   readonly #realWriteHead: Method;
   readonly #realWrite: Method;
   readonly #realEnd: Method;
-  readonly #observers: ResponseObserver[] = [];
-  readonly #stopListening: () => void;
+  readonly #stopListening: (() => void) | undefined;
+  #observers: ResponseObserver[] = [];
   #outermostEnd: Method;
   #declaredLength: unknown;
   #written = 0;
@@ -32,7 +38,7 @@ export class ResponseWatch {
   #endCalled = false;
   #writerGone = false;
   #closed = false;
-  #ended: boolean | undefined;
+  #produced = false;
 
   private constructor(req: IncomingMessage, res: ServerResponse) {
     const methods = res as unknown as Record<'writeHead' | 'write' | 'end', Method>;
@@ -54,9 +60,23 @@ export class ResponseWatch {
     return (res[WATCH] ??= new ResponseWatch(req, res));
   }
 
+  /** Compression and sessions put off the real `end`, so Node alone would tell too late. */
+  get isAnswered(): boolean {
+    return this.#endCalled || hasEnded(this.#res);
+  }
+
+  /** The client has left, or something, such as a timeout middleware, has answered it. */
+  get isOver(): boolean {
+    return this.#produced || this.isAnswered || hasClientLeft(this.#req);
+  }
+
+  /** For a response that is not over. */
   observe(observer: ResponseObserver): void {
-    if (this.#ended === undefined) this.#observers.push(observer);
-    else observer.produced(this.#ended);
+    this.#observers.push(observer);
+  }
+
+  forget(observer: ResponseObserver): void {
+    this.#observers = this.#observers.filter((each) => each !== observer);
   }
 
   /** The handler has failed or returned for good, so that no `end` follows a closed connection. */
@@ -66,47 +86,40 @@ export class ResponseWatch {
   }
 
   #close(): void {
-    if (this.#closed) return;
+    if (this.#closed || this.#produced) return;
     this.#closed = true;
     this.#settleIfClosed();
-    if (this.#ended === undefined) for (const observer of this.#observers) observer.abandoned();
+    // Also when a pipe has just been cut off: a wrapped handler may hang and still hold the lock.
+    if (!this.isAnswered) for (const observer of this.#observers) observer.abandoned();
   }
 
   /** A closed connection alone proves nothing: the handler may still be at work. */
   #settleIfClosed(): void {
     if (!this.#closed) return;
-    if (this.#endCalled || this.#res.writableEnded) this.#settle(true);
+    if (this.isAnswered) this.#settle(true);
     else if (this.#pipes > 0 || this.#writerGone) this.#settle(false);
   }
 
-  #settle(ended: boolean): void {
-    if (this.#ended !== undefined) return;
-    this.#ended = ended;
-    this.#stopListening();
-    for (const observer of this.#observers) observer.produced(ended);
-  }
-
-  /** Node throws on such a call, and the handler can still answer after that. */
-  #wouldThrow(chunk: unknown): boolean {
-    const { headersSent, statusCode } = this.#res;
-    if (!headersSent && !(statusCode >= 100 && statusCode <= 999)) return true;
-    if (!chunk || chunk instanceof Uint8Array) return false;
-    return typeof chunk !== 'string' && typeof chunk !== 'function';
+  #settle(complete: boolean): void {
+    if (this.#produced) return;
+    this.#produced = true;
+    this.#stopListening?.();
+    const succeeded = complete && this.#res.statusCode < 400;
+    for (const observer of this.#observers) observer.produced(succeeded);
   }
 
   /** With a Content-Length, the client has everything before `end` is called. */
   #count(chunk: unknown, encoding: unknown): void {
     const length = Number(this.#declaredLength ?? this.#res.getHeader('content-length'));
-    if (Number.isNaN(length) || this.#wouldThrow(chunk)) return;
-    if (typeof chunk !== 'string' && !(chunk instanceof Uint8Array)) return;
-    this.#written += Buffer.byteLength(chunk, encoding as BufferEncoding);
+    if (Number.isNaN(length) || wouldThrow(this.#res, chunk)) return;
+    this.#written += byteLength(chunk, encoding);
     if (this.#written >= length) this.#settle(true);
   }
 
   /** Headers given to `writeHead` alone are not seen by `getHeader`. */
   static readonly #writeHead: Method = function (this: Watched, ...args) {
     const watch = this[WATCH]!;
-    if (args.length > 1) watch.#declaredLength = findLength(args.at(-1));
+    watch.#declaredLength ??= findLength(args[2] ?? args[1]);
     return watch.#realWriteHead.apply(this, args);
   };
 
@@ -118,7 +131,10 @@ export class ResponseWatch {
 
   static readonly #end: Method = function (this: Watched, ...args) {
     const watch = this[WATCH]!;
-    if (!watch.#wouldThrow(args[0])) watch.#settle(true);
+    if (!wouldThrow(watch.#res, args[0])) {
+      watch.#endCalled = true;
+      watch.#settle(true);
+    }
     return watch.#realEnd.apply(this, args);
   };
 
@@ -154,11 +170,4 @@ export class ResponseWatch {
     const watch = this[WATCH]!;
     if (!hasClientLeft(watch.#req) && !this.destroyed) watch.#pipes--;
   }
-}
-
-function findLength(headers: unknown): unknown {
-  if (typeof headers !== 'object' || headers === null) return undefined;
-  const flat: unknown[] = Array.isArray(headers) ? headers.flat() : Object.entries(headers).flat();
-  const at = flat.findIndex((name, i) => i % 2 === 0 && /^content-length$/i.test(String(name)));
-  return at === -1 ? undefined : flat[at + 1];
 }

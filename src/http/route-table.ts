@@ -5,10 +5,11 @@ import { configError } from '../core/errors.js';
 import { httpSchema, readOptions } from '../core/schemas.js';
 import { check, oneOrSeveral, rule, type Schema } from '../core/validate.js';
 import type { Sources } from '../keys/placeholder.js';
+import type { Plan } from '../keys/plan.js';
 import { Guard } from './guard.js';
 import type { HttpOptions, RouteMatch } from './options.js';
 
-export type Params = Record<string, string | string[]>;
+type Params = Record<string, string | string[]>;
 
 interface Route<Subject, Fallback> {
   readonly methods: Set<string> | undefined;
@@ -46,7 +47,7 @@ export class RouteTable<Subject, Fallback> {
       const { method, path, ...own } = readOptions(given, routeSchema, where);
       check(path, aPath, `path of ${where}`);
       const guard = new Guard(engine, sources, { ...base, ...own }, path);
-      checkParams(guard, paramNames(path, where), where);
+      checkParams(guard.plan, paramNames(path, where), where);
       return { methods: toMethods(method), match: match<Params>(loosen(path), { decode }), guard };
     });
   }
@@ -99,16 +100,9 @@ function paramNames(path: string, where: string): string[] {
   }
 }
 
-function checkParams<Subject, Fallback>(
-  guard: Guard<Subject, Fallback>,
-  names: string[],
-  where: string,
-): void {
-  for (const {
-    source,
-    steps: [first],
-    label,
-  } of guard.keys.placeholders) {
+function checkParams<Subject>(plan: Plan<[Subject]>, names: string[], where: string): void {
+  for (const { source, steps, label } of plan.placeholders) {
+    const [first] = steps;
     if (source !== 'params' || first?.type !== 'property' || names.includes(first.text)) continue;
     throw configError(
       `The key of ${where} has ${label}, but its path has no such parameter. ` +

@@ -54,8 +54,14 @@ function read(container: Container, name: string, trust: Trust): unknown {
 }
 
 function select(json: Container, { text }: Step, subject: string): unknown {
-  const matches = JSONPath<unknown[] | undefined>({ path: ['$', text], json, eval: false });
-  if (matches && matches.length > 1)
-    throw keyError(`${subject} has several matches; use [*] to lock each`);
-  return matches?.[0];
+  let matches: unknown[];
+  try {
+    matches = JSONPath<unknown[]>({ path: ['$', text], json, eval: false });
+  } catch (error) {
+    // jsonpath-plus fails on a slice over a hole, which a multipart field 'ids[5]' can make.
+    if (Array.isArray(json) && error instanceof TypeError) return undefined;
+    throw error;
+  }
+  if (matches.length > 1) throw keyError(`${subject} has several matches; use [*] to lock each`);
+  return matches[0];
 }

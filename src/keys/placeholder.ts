@@ -8,6 +8,7 @@ import { parsePath, type Step } from './path.js';
 export type Sources<Input> = Readonly<Record<string, (input: Input) => unknown>>;
 
 const FROM_APPLICATION = new Set(['user', 'state', 'args']);
+const NEVER_ONE_VALUE = new Set(['params', 'query', 'state', 'args']);
 const SECRET_HEADERS = new Set(['authorization', 'proxy-authorization', 'cookie']);
 const NO_BODY =
   'is missing because the request has no parsed body. Send one with its Content-Type, ' +
@@ -32,6 +33,9 @@ export class Placeholder<Input> {
     this.source = first!.text;
     if (!Object.hasOwn(sources, this.source)) {
       throw this.#mistake(`it must start with one of ${Object.keys(sources).join(', ')}.`);
+    }
+    if (steps.length === 0 && NEVER_ONE_VALUE.has(this.source)) {
+      throw this.#mistake(`name one value in ${this.source}.`);
     }
     this.#root = sources[this.source]!;
     this.#trust = FROM_APPLICATION.has(this.source) ? 'application' : 'client';

@@ -2,6 +2,9 @@ import { configError, keyError } from '../core/errors.js';
 import { checkKeyLength } from '../core/key-names.js';
 import { Placeholder, type Sources } from './placeholder.js';
 
+/** Spring's `#dto.id` and `'order:' + #id`, and a `${body.id}` that nothing has filled in. */
+const FOREIGN_SYNTAX = /^#\w+(\.\w+)+$|'\s*\+\s*#\w|[#$]\{(params|query|body|headers|req|ctx)\./;
+
 /** Text with placeholders, such as 'order:<body.id>', compiled once. */
 export class Template<Input> {
   readonly placeholders: Placeholder<Input>[] = [];
@@ -19,7 +22,7 @@ export class Template<Input> {
     const lists = new Set(this.placeholders.map(({ list }) => list).filter(Boolean));
     if (lists.size > 1)
       throw mistake(template, 'has [*] over two lists. Give each its own template.');
-    if (/^#\w+(\.\w+)+$|[#$]\{(params|query|body|headers|req|ctx)\./.test(template)) {
+    if (FOREIGN_SYNTAX.test(template)) {
       throw mistake(template, 'would be one fixed key. A placeholder looks like <body.id>.');
     }
     this.isList = lists.size > 0;
