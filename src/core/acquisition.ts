@@ -16,6 +16,7 @@ export class Acquisition implements Origin {
   readonly keys: readonly string[];
   readonly startedAt = performance.now();
   readonly cancellation = new Cancellation();
+  rosterIndex = 0;
   readonly #services: Services;
   readonly #scope: Scope;
   #parts: Part[] = [];

@@ -11,6 +11,7 @@ import type { Events } from './events.js';
 import { HeldLock, isBroken, type Part } from './held-lock.js';
 import { redisKeys, type Policy, type Settings } from './policy.js';
 import type { Scope } from './reentry.js';
+import { Roster } from './roster.js';
 import type { Services } from './services.js';
 import { Waiting, type Denial } from './waiting.js';
 import { Watchdog } from './watchdog.js';
@@ -32,8 +33,8 @@ export class Engine {
   isClosed = false;
   readonly #services: Services;
   readonly #context: AsyncLocalStorage<Scope> | undefined;
-  readonly #acquisitions = new Set<Acquisition>();
-  readonly #locks = new Set<HeldLock>();
+  readonly #acquisitions = new Roster<Acquisition>();
+  readonly #locks = new Roster<HeldLock>();
   #closing: Promise<void> | undefined;
   #onProgress: (() => void) | undefined;
 
@@ -144,8 +145,8 @@ export class Engine {
   /** The name of each lock that is held, and of each call that is waiting for one. */
   census(): { held: string[]; waiting: string[] } {
     return {
-      held: Array.from(this.#locks, ({ name }) => name),
-      waiting: Array.from(this.#acquisitions, ({ policy }) => policy.name),
+      held: this.#locks.snapshot().map(({ name }) => name),
+      waiting: this.#acquisitions.snapshot().map(({ policy }) => policy.name),
     };
   }
 
@@ -154,15 +155,16 @@ export class Engine {
   }
 
   async #shutDown(drainUntil: number, force: boolean): Promise<void> {
-    for (const acquisition of this.#acquisitions) {
+    for (const acquisition of this.#acquisitions.snapshot()) {
       if (!acquisition.isReentry) acquisition.cancellation.cancel(closedError());
     }
     await this.#until(() => this.#locks.size === 0, drainUntil);
-    for (const lock of [...this.#locks]) {
+    for (const lock of this.#locks.snapshot()) {
       lock.lose(lostError('the locker was closed'));
       if (force) void lock.unlock();
     }
-    for (const { cancellation } of this.#acquisitions) cancellation.cancel(closedError());
+    for (const { cancellation } of this.#acquisitions.snapshot())
+      cancellation.cancel(closedError());
     // An acquire that is still on its way has to be undone before the connection goes.
     const deadline = performance.now() + this.settings.redisTimeout;
     await this.#until(() => this.#acquisitions.size === 0, deadline);

@@ -28,6 +28,7 @@ export interface Origin {
 export class HeldLock implements Lock {
   readonly keys: readonly string[];
   readonly fencingToken: number | undefined;
+  rosterIndex = 0;
   readonly #services: Services;
   readonly #policy: Policy;
   readonly #waitedMs: number;
@@ -50,7 +51,7 @@ export class HeldLock implements Lock {
     this.fencingToken = origin.policy.kind === 'fenced' ? parts[0]!.hold.token : undefined;
     for (const { hold, loan } of parts) {
       if (loan) (loan.lender.#borrowers ??= new Set()).add(this);
-      else hold.onLost = (error) => this.lose(error);
+      else hold.lock = this;
     }
   }
 

@@ -11,7 +11,8 @@ export class Hold {
   /** The cooldown that a nested lock earned, which starts when this hold ends. */
   cooldownMs = 0;
   loss: LockError | undefined;
-  onLost: ((error: LockError) => void) | undefined;
+  /** Who is told of a loss, once the acquisition is complete. */
+  lock: { lose(error: LockError): void } | undefined;
   readonly #services: Services;
   readonly #turn: Turn;
   readonly #trust: Timer;
@@ -62,7 +63,7 @@ export class Hold {
     if (this.loss) return;
     this.loss = lostError(why, cause);
     this.stopClock();
-    this.onLost?.(this.loss);
+    this.lock?.lose(this.loss);
   }
 }
 
