@@ -1,0 +1,97 @@
+// Each library behind one face. Peers retry every 10 ms, with logging and renewal off.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as pause } from 'node:timers/promises';
+import { LockFactory } from '@verrou/core';
+import { RedisStore } from '@verrou/core/drivers/redis';
+import { Mutex } from 'redis-semaphore';
+import Redlock from 'redlock';
+import { createLocker } from '../../dist/esm/index.js';
+
+const LEASE_MS = 30 * 60_000;
+const WAIT_MS = 60_000;
+const RETRY_MS = 10;
+export const RENEWAL_PERIOD_MS = 10_000;
+
+/** `take` resolves with a handle, or null when busy and not asked to wait. */
+function peer(take, release, takeRenewed) {
+  const guard = async (key, work, wait) => {
+    const handle = await take(key, wait);
+    if (!handle) throw new Error(`${key} was busy`);
+    if (work) await work();
+    await release(handle);
+  };
+  return { take, release, guard, takeRenewed };
+}
+
+function reqlock(redis, { reentrant }) {
+  const locker = createLocker({ redis, reentrant });
+  const waiting = { timeOut: WAIT_MS };
+  const nothing = () => {};
+  return {
+    locker,
+    guard: (key, work, wait) => locker.withLock(key, work ?? nothing, wait ? waiting : undefined),
+    takeRenewed: (key) => locker.lock(key, { expireTime: -1 }),
+    release: (lock) => lock.unlock(),
+  };
+}
+
+function verrou(redis) {
+  const logger = { debug() {}, child: () => logger };
+  const retry = { delay: RETRY_MS, timeout: WAIT_MS };
+  const factory = new LockFactory(new RedisStore({ connection: redis }), { retry, logger });
+  const take = async (key, wait) => {
+    const lock = factory.createLock(key, LEASE_MS);
+    return (await (wait ? lock.acquire() : lock.acquireImmediately())) ? lock : null;
+  };
+  return peer(take, (lock) => lock.release());
+}
+
+function redisSemaphore(redis) {
+  const base = { lockTimeout: LEASE_MS, refreshInterval: 0, retryInterval: RETRY_MS };
+  const once = { ...base, acquireAttemptsLimit: 1 };
+  const waiting = { ...base, acquireTimeout: WAIT_MS };
+  const renewed = {
+    ...once,
+    lockTimeout: 3 * RENEWAL_PERIOD_MS,
+    refreshInterval: RENEWAL_PERIOD_MS,
+  };
+  const take = async (key, options) => {
+    const mutex = new Mutex(redis, key, options);
+    return (await mutex.tryAcquire()) ? mutex : null;
+  };
+  return peer(
+    (key, wait) => take(key, wait ? waiting : once),
+    (mutex) => mutex.release(),
+    (key) => take(key, renewed),
+  );
+}
+
+function redlock(redis) {
+  const once = new Redlock([redis], { retryCount: 0 });
+  const waiting = new Redlock([redis], { retryCount: -1, retryDelay: RETRY_MS, retryJitter: 0 });
+  const take = (key, wait) => (wait ? waiting : once).acquire([key], LEASE_MS).catch(() => null);
+  return peer(take, (lock) => lock.release());
+}
+
+function setNx(redis) {
+  const lua = "if redis.call('get', KEYS[1]) == ARGV[1] then redis.call('del', KEYS[1]) end";
+  redis.defineCommand('releaseIfOwner', { numberOfKeys: 1, lua });
+  const take = async (key, wait) => {
+    const owner = randomUUID();
+    while (!(await redis.set(key, owner, 'PX', LEASE_MS, 'NX'))) {
+      if (!wait) return null;
+      await pause(RETRY_MS);
+    }
+    return { key, owner };
+  };
+  return peer(take, ({ key, owner }) => redis.releaseIfOwner(key, owner));
+}
+
+export const libraries = {
+  reqlock,
+  '@verrou/core': verrou,
+  'redis-semaphore': redisSemaphore,
+  redlock,
+  'SET NX': setNx,
+  unlocked: () => ({}),
+};

@@ -1,0 +1,115 @@
+// What is measured. `prepare` starts a contender, and returns a function that runs one round.
+import autocannon from 'autocannon';
+
+export const RATE = 'per second';
+export const REDIS_CPU = 'Redis CPU, µs each';
+export const CPU = 'all CPU, µs each';
+export const NODE_CPU = 'Node CPU, µs each';
+export const P99 = 'p99 wait, ms';
+export const COMMANDS = 'commands each';
+export const RENEWALS = 'commands per period';
+export const HEAP = 'heap per lock, bytes';
+
+const sum = (results, field) => results.reduce((total, result) => total + result[field], 0);
+
+function freeKeys(callers) {
+  return {
+    async prepare(rig, contender) {
+      const worker = await rig.worker(contender);
+      return async () => {
+        const run = await rig.metered(() => worker('freeKeys', { callers, ms: 1000 }));
+        return {
+          [RATE]: run.count / run.seconds,
+          [REDIS_CPU]: run.redisCpu / run.count,
+          [CPU]: (run.cpu + run.redisCpu) / run.count,
+        };
+      };
+    },
+  };
+}
+
+function hotKey(callers) {
+  return {
+    async prepare(rig, contender) {
+      const workers = [await rig.worker(contender), await rig.worker(contender)];
+      const contend = async () => ({
+        runs: await Promise.all(workers.map((worker) => worker('hotKey', { callers, ms: 2000 }))),
+      });
+      return async () => {
+        const { runs, redisCpu } = await rig.metered(contend);
+        const count = sum(runs, 'count');
+        const waits = runs.flatMap((run) => run.waits).sort((a, b) => a - b);
+        return {
+          [RATE]: count / Math.max(...runs.map((run) => run.seconds)),
+          [P99]: waits[Math.floor(waits.length * 0.99)],
+          [COMMANDS]: sum(runs, 'commands') / count,
+          [CPU]: (sum(runs, 'cpu') + redisCpu) / count,
+        };
+      };
+    },
+  };
+}
+
+let orders = 0;
+
+/** Each connection has orders of its own, so that no request is refused. */
+function setupClient(client) {
+  const request = () => ({
+    method: 'POST',
+    path: '/orders',
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify({ queryCondition: { id: orders++ } }),
+  });
+  client.setRequests(Array.from({ length: 8 }, request));
+}
+
+function http(framework) {
+  return {
+    withUnlocked: true,
+    warmUps: 3,
+    async prepare(rig, contender) {
+      const port = await (await rig.worker(contender))('listen', { framework });
+      return async () => {
+        const url = `http://127.0.0.1:${port}`;
+        const run = await autocannon({
+          url,
+          connections: 64,
+          duration: 1,
+          sampleInt: 100,
+          setupClient,
+        });
+        if (run.non2xx + run.errors > 0) throw new Error(`${contender.name} failed requests`);
+        return { [RATE]: run['2xx'] / ((run.finish - run.start) / 1000) };
+      };
+    },
+  };
+}
+
+function watchdog(locks) {
+  return {
+    // The other peers cannot renew a lock that outlives a callback.
+    only: ['reqlock', 'redis-semaphore'],
+    warmUps: 0,
+    maxRounds: 3,
+
+    async prepare(rig, contender) {
+      const worker = await rig.worker(contender);
+      return async () => {
+        const run = await worker('watchdog', { locks });
+        return { [RENEWALS]: run.commands, [HEAP]: run.bytes / locks, [NODE_CPU]: run.cpu / locks };
+      };
+    },
+  };
+}
+
+export const rows = {
+  'one caller': freeKeys(1),
+  '64 callers': freeKeys(64),
+  'hot key': hotKey(32),
+  Express: http('express'),
+  Koa: http('koa'),
+  '10,000 locks': watchdog(10_000),
+  '640 callers': { ...freeKeys(640), only: ['reqlock'] },
+  '640 waiters': { ...hotKey(320), only: ['reqlock'] },
+  '100,000 locks': { ...watchdog(100_000), only: ['reqlock'] },
+};
