@@ -1,7 +1,7 @@
 import { METHODS } from 'node:http';
 import { match, pathToRegexp, type MatchFunction } from 'path-to-regexp';
 import type { Engine } from '../core/engine.js';
-import { configError } from '../core/errors.js';
+import { configError, keyError } from '../core/errors.js';
 import { httpSchema, readOptions } from '../core/schemas.js';
 import { check, oneOrSeveral, rule, type Schema } from '../core/validate.js';
 import type { Sources } from '../keys/placeholder.js';
@@ -15,6 +15,11 @@ interface Route<Subject, Fallback> {
   readonly methods: Set<string> | undefined;
   readonly match: MatchFunction<Params>;
   readonly guard: Guard<Subject, Fallback>;
+}
+
+interface Match<Subject, Fallback> {
+  readonly guard: Guard<Subject, Fallback>;
+  readonly params: Params;
 }
 
 const aPath = rule(
@@ -33,6 +38,8 @@ const routeSchema: Schema = {
 /** Finds a request's rule, erring towards a lock: a request that ends in 404 may take one. */
 export class RouteTable<Subject, Fallback> {
   readonly #routes: Route<Subject, Fallback>[];
+  /** Answers 400. */
+  readonly #ambiguous: Guard<Subject, Fallback>;
 
   constructor(
     engine: Engine,
@@ -50,22 +57,33 @@ export class RouteTable<Subject, Fallback> {
       checkParams(guard.plan, paramNames(path, where), where);
       return { methods: toMethods(method), match: match<Params>(loosen(path), { decode }), guard };
     });
+    const { forwardErrors = engine.settings.defaults.forwardErrors } = base;
+    const refusal = { forwardErrors, key: refuseAmbiguous };
+    this.#ambiguous = new Guard(engine, sources, refusal, 'lockRoutes');
   }
 
   /** `path` is the framework's own, still percent-encoded: parsing the URL again would differ. */
-  find(
-    method: string,
-    path: string,
-  ): { guard: Guard<Subject, Fallback>; params: Params } | undefined {
+  find(method: string, path: string): Match<Subject, Fallback> | undefined {
+    const asSent = this.#firstMatch(method, path);
+    if (!path.includes('//')) return asSent;
     // Express lets doubled slashes through where routers are mounted, and a wildcard matches them.
-    const collapsed = path.replaceAll(/\/{2,}/g, '/');
+    const collapsed = this.#firstMatch(method, path.replaceAll(/\/{2,}/g, '/'));
+    if (!asSent || !collapsed || asSent.guard === collapsed.guard) return collapsed ?? asSent;
+    // Which of the two handlers it reaches depends on where routers are mounted.
+    return { guard: this.#ambiguous, params: {} };
+  }
+
+  #firstMatch(method: string, path: string): Match<Subject, Fallback> | undefined {
     for (const { methods, match, guard } of this.#routes) {
-      if (methods && !methods.has(method)) continue;
-      const found = match(collapsed) || (collapsed !== path && match(path));
+      const found = (!methods || methods.has(method)) && match(path);
       if (found) return { guard, params: found.params };
     }
     return undefined;
   }
+}
+
+function refuseAmbiguous(): never {
+  throw keyError('the path has repeated slashes, and could mean two routes');
 }
 
 function toMethods(given: RouteMatch['method']): Set<string> | undefined {

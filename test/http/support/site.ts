@@ -72,7 +72,8 @@ export class Site {
   async open(...requests: string[]) {
     const socket = connect(await this.port(), '127.0.0.1');
     this.#sockets.push(socket);
-    const client = { received: '', leave: () => void socket.destroy() };
+    const closed = new Promise((resolve) => socket.once('close', resolve));
+    const client = { received: '', closed, leave: () => void socket.destroy() };
     socket.on('data', (chunk) => (client.received += chunk));
     // The server cuts some responses off on purpose.
     socket.on('error', () => {});

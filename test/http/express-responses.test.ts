@@ -1,0 +1,115 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { PassThrough, pipeline, Readable } from 'node:stream';
+import { fileURLToPath } from 'node:url';
+import { expect } from 'chai';
+import type { Response } from 'express';
+import { aborted, until } from '../support/wait.js';
+import type { Call, Handler } from './support/frameworks.js';
+import { leave, onEachFramework, paused, type Suite } from './support/site.js';
+
+const failure = new Error('from the handler');
+const thisFile = fileURLToPath(import.meta.url);
+const sendFile: Handler = ({ res }) =>
+  void (res as Response).sendFile(thisFile, { dotfiles: 'allow' });
+
+const suite: Suite = (newSite, { handle, bare }) => {
+  it('releases before the bytes that complete a response are handed to Node', async () => {
+    const site = newSite();
+    const heldAt: Record<string, Promise<unknown>> = {};
+    const beneath = handle(({ res, next }) => {
+      for (const name of ['write', 'end'] as const) {
+        const real = res[name];
+        res[name] = ((...args: unknown[]) => {
+          heldAt[name] = site.locker.inspect('k');
+          return Reflect.apply(real, res, args);
+        }) as never;
+      }
+      next();
+    });
+    site.serve(beneath, site.lock(), site.ok);
+    site.app.route('get', '/file', beneath, site.lock(), handle(sendFile));
+    await site.send();
+    expect(await heldAt.end).to.be.null;
+    await site.send('/file', { method: 'get' });
+    expect(await heldAt.write).to.be.null;
+  });
+
+  it('releases after a sendFile that starts once the client has left', async () => {
+    const site = newSite();
+    const { handler, entered, resume } = paused(sendFile);
+    site.serve(site.lock(), handle(handler));
+    await leave(await site.open(), await entered);
+    resume();
+    await site.expectAllReleased();
+  });
+
+  it('releases when a pipeline fails', async () => {
+    const site = newSite();
+    const source = new PassThrough();
+    source.write(randomBytes(8));
+    site.serve(
+      site.lock(),
+      handle(({ res }) => pipeline(source, res, () => {})),
+    );
+    const client = await site.open();
+    await until(() => client.received);
+    source.destroy(failure);
+    await site.expectAllReleased();
+  });
+
+  it('holds on when a pipe has handed the response back and the client then leaves', async () => {
+    const site = newSite();
+    const { handler, entered, resume } = paused(({ res }) => res.end());
+    const prelude = handle(async ({ res, next }) => {
+      Readable.from(['prelude']).pipe(res, { end: false });
+      await once(res, 'unpipe');
+      next();
+    });
+    site.serve(site.lock(), prelude, handle(handler));
+    await leave(await site.open(), await entered);
+    expect(await site.isHeld()).to.be.true;
+    resume();
+    await site.expectAllReleased();
+  });
+
+  const writeThenThrow = ({ res }: Call) => {
+    res.write('half');
+    throw failure;
+  };
+
+  it('needs the grace period for a handler that throws in mid-response', async () => {
+    const site = newSite();
+    const { handler, entered, resume } = paused(writeThenThrow);
+    resume();
+    site.serve(site.lock({ abortGrace: 10 }), handle(handler));
+    await site.open();
+    expect((await aborted((await entered).lock.signal)).message).to.include('abortGrace');
+    await site.untilFree();
+  });
+
+  it('needs none when that handler is wrapped', async () => {
+    const site = newSite();
+    site.serve(site.lock({}, writeThenThrow));
+    await site.open();
+    await site.expectAllReleased();
+  });
+
+  it("holds across next('route'), until the next route answers", async () => {
+    const site = newSite();
+    const { handler, entered, resume } = paused();
+    site.serve(
+      site.lock({}, ({ next }) => Reflect.apply(next, undefined, ['route'])),
+      site.ok,
+    );
+    site.serve(bare(handler));
+    const answer = site.send();
+    await entered;
+    expect(await site.isHeld()).to.be.true;
+    resume();
+    await answer;
+    await site.expectAllReleased();
+  });
+};
+
+onEachFramework("Express's ways to respond", suite, 'express');
