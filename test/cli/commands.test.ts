@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import type { Cluster, Redis } from 'ioredis';
 import { createLocker, type Locker } from '../../src/index.js';
@@ -232,18 +233,22 @@ for (const [title, start] of Object.entries(topologies)) {
       const { exitCode, output, note } = await reqlock('list', '--json', ...shop);
       await admins.at(-1)!.acl('SETUSER', 'default', '+scan');
       expect([exitCode, output]).to.eql([3, undefined]);
-      expect(note).to.include('NOPERM');
+      expect(note)
+        .to.include('NOPERM')
+        .and.include(`:${topology.servers.at(-1)!.port}`);
     });
 
-    it('logs in to every server as the user of the URL', async () => {
-      await locker.lock('order:1');
-      const rules = ['on', '>p@ss/word', '~shop:*', '&*', '+@all'];
+    it("logs in to every server, and works as the manual's ACL user", async () => {
+      await locker.lock('order:1', { mode: 'read' });
+      const documented = readFileSync('docs/redis.md', 'utf8').match(/(?<=^ACL SETUSER \w+ ).*/gm)!;
+      const rules = [...documented.join(' ').split(' '), '+scan', '>p@ss/word'];
       for (const admin of admins) await admin.acl('SETUSER', 'ops', ...rules);
       for (const admin of admins) await admin.acl('SETUSER', 'default', 'off');
       const url = topology.servers[0]!.url.replace('//', '//ops:p%40ss%2Fword@');
       const keys = await listedKeys(...shop, '--redis', url).catch(String);
+      const report = await reqlock('release', 'order:1', ...shop, '--redis', url);
       for (const admin of admins) await admin.acl('SETUSER', 'default', 'on');
-      expect(keys).to.eql(['order:1']);
+      expect([keys, report]).to.eql([['order:1'], { exitCode: 0, output: 'Released order:1.' }]);
     });
   });
 }

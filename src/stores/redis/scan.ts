@@ -19,9 +19,9 @@ export class LockScanner {
   static async connect(url: string, inCluster: boolean, timeoutMs: number): Promise<LockScanner> {
     const seed = new Redis(url, oneShotOptions(timeoutMs));
     try {
-      await connect(seed);
+      const info = await connect(seed, () => seed.info('cluster'));
       // One node of a Cluster would answer SCAN with its own share of the locks, and no error.
-      if ((await seed.info('cluster')).includes('cluster_enabled:1') !== inCluster) {
+      if (info.includes('cluster_enabled:1') !== inCluster) {
         const problem = inCluster ? 'not a Cluster. Drop' : 'a node of a Cluster. Add';
         throw new StoreError('refused', `It is ${problem} --cluster`);
       }
@@ -47,8 +47,13 @@ export class LockScanner {
       const pages = server.scanBufferStream({ match: glob, count: PAGE_SIZE, type: 'hash' });
       for await (const names of pages) await Promise.all((names as Buffer[]).map(examine));
     };
-    const client = this.#client;
-    await Promise.all((isCluster(client) ? client.nodes('master') : [client]).map(scanServer));
+    const scanNode = (node: Redis): Promise<void> =>
+      scanServer(node).catch((error: unknown) => {
+        const { host, port } = node.options;
+        throw new StoreError('unreachable', `The node at ${host}:${port} failed`, error);
+      });
+    if (isCluster(this.#client)) await Promise.all(this.#client.nodes('master').map(scanNode));
+    else await scanServer(this.#client);
   }
 
   inspect(name: Buffer): Promise<LockInfo | null> {
@@ -83,16 +88,16 @@ function oneShotOptions(timeoutMs: number): RedisOptions {
   };
 }
 
-/** The cause comes as an event, and after a failed SELECT ioredis would go on in database 0. */
-function connect(client: Client): Promise<void> {
+/**
+ * Fails with any error before the answer to `first`. The cause of a failure comes as an event, and
+ * after a failed SELECT ioredis would go on in database 0.
+ */
+function connect<Answer>(client: Client, first?: () => Promise<Answer>): Promise<Answer> {
   return new Promise((resolve, reject) => {
     client.on('error', (error: Error & { lastNodeError?: Error }) =>
       reject(error.lastNodeError ?? error),
     );
-    client
-      .connect()
-      .then(() => client.ping())
-      .then(() => resolve(), reject);
+    client.connect().then(first).then(resolve, reject);
   });
 }
 

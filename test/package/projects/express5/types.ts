@@ -51,6 +51,7 @@ app.put(
   '/orders/:id',
   lockAction(locker, { key: 'order:<params.id>' }, async (req, res) => {
     typeOf(req.path).is<string>();
+    typeOf(res.locals.lock).is<Lock | undefined>();
     res.json(req.params.id);
   }),
 );

@@ -55,7 +55,8 @@ router.get('/c/:id', lockAction(locker, { fallback: typed }), typed);
 router.get('/d', lockAction(locker, { key: (ctx: RouterContext<State, Custom>) => ctx.tenant }));
 router.get(
   '/e',
-  lockAction(locker, { key: (ctx) => `${typeOf(ctx.state.user.id).is<number>()}` }),
+  // TypeScript carries no type from a generic router into a nested call's inline function.
+  lockAction<State, Custom>(locker, { key: (ctx) => `${typeOf(ctx.state.user.id).is<number>()}` }),
   (ctx) => typeOf(ctx.state.user.id).is<number>(),
 );
 new Router().get(
@@ -63,6 +64,12 @@ new Router().get(
   lockAction(locker, { key: (ctx: Context) => ctx.path, fallback: bare }),
   bare,
 );
+new Koa().use(lockAction(locker, {}, (ctx) => typeOf(ctx.state.lock).is<Lock | undefined>()));
+const standalone = lockAction(locker, { key: (ctx) => `${typeOf(ctx.path).is<string>()}` });
+new Router().use(standalone).get('/', standalone, bare);
+router.get('/', standalone, typed);
+new Koa().use(standalone) satisfies Koa;
+standalone satisfies Koa.Middleware;
 new Router().get('/g', lockAction(locker, {}, bare));
 new Koa<State, Custom>()
   .use(lockAction(locker))
