@@ -1,0 +1,85 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { check } from './checker.js';
+import { playFaults } from './faults.js';
+import { now, Tally, type Violation } from './history.js';
+import { findOrphans } from './orphans.js';
+import { startRig, type Rig } from './rig.js';
+
+const DRAIN_MS = 30_000;
+const ORPHAN_GRACE_MS = 5000;
+const EXAMPLES_PER_RULE = 3;
+
+export interface Progress {
+  rounds: number;
+  acquisitions: number;
+  seconds: number;
+}
+
+interface Plan {
+  /** Fixes the faults and each caller's orders. The machine's timing decides the rest. */
+  seed: number;
+  /** Asked after each round. */
+  isDone(progress: Progress): boolean;
+  broken?: boolean;
+}
+
+/** Runs rounds of load and faults. Each is checked and then dropped, so memory stays bounded. */
+export async function runChaos({ seed, isDone, broken = false }: Plan) {
+  const cleanUps: (() => unknown)[] = [];
+  try {
+    const rig = await startRig(seed, broken, cleanUps);
+    const startedAt = now();
+    const progress: Progress = { rounds: 0, acquisitions: 0, seconds: 0 };
+    const violations = new Tally();
+    const examples: Violation[] = [];
+    do {
+      const result = await playRound(rig, seed, ++progress.rounds);
+      progress.acquisitions += result.acquisitions;
+      progress.seconds = Math.round((now() - startedAt) / 1000);
+      for (const violation of result.violations) {
+        violations.add(violation.rule);
+        if (violations.counts[violation.rule]! <= EXAMPLES_PER_RULE) examples.push(violation);
+      }
+    } while (!isDone(progress));
+
+    const { outcomes, faults, excused } = rig.recorder;
+    return {
+      seed,
+      ...progress,
+      outcomes: outcomes.counts,
+      faults: faults.counts,
+      excused: excused.counts,
+      violations: violations.counts,
+      examples,
+    };
+  } finally {
+    // A worker that crashed fails its own clean-up with the error that is already on its way.
+    for (const cleanUp of cleanUps.reverse()) await Promise.allSettled([cleanUp()]);
+  }
+}
+
+async function playRound(rig: Rig, seed: number, round: number) {
+  const { recorder, redis, nodes, java } = rig;
+  const workers = [...nodes, java];
+  for (const worker of workers) worker.start(round);
+  try {
+    await playFaults(rig, seed, round);
+  } finally {
+    await Promise.race([Promise.all(workers.map((worker) => worker.stop())), failIfStuck()]);
+  }
+
+  const living = nodes.map(({ client }) => client);
+  const orphans = await findOrphans(redis, living, ORPHAN_GRACE_MS);
+  await redis.flushall();
+  const holds = recorder.holds.splice(0);
+  const verdict = check(holds, recorder.wipes.splice(0));
+  recorder.excused.addAll(verdict.excused.counts);
+  recorder.excused.add('key left by a killed process or by Java', orphans.leftByOthers);
+  recorder.outcomes.add('key changed process', verdict.changesOfProcess);
+  return { acquisitions: holds.length, violations: [...verdict.violations, ...orphans.violations] };
+}
+
+async function failIfStuck() {
+  await pause(DRAIN_MS, undefined, { ref: false });
+  throw new Error(`A caller was still waiting ${DRAIN_MS} ms after the last fault`);
+}

@@ -1,0 +1,64 @@
+export type Kind = 'plain' | 'fenced' | 'read' | 'write' | 'permits';
+
+/** Milliseconds on the machine's monotonic clock, which all of its processes share. */
+export function now() {
+  return Number(process.hrtime.bigint()) / 1e6;
+}
+
+/** One granted lock. Its holder had every reason to trust it from `from` to `until`. */
+export interface Hold {
+  /** The UUID with which its owner id starts in Redis. */
+  client: string;
+  keys: string[];
+  kind: Kind;
+  permits: number;
+  leaseMs: number;
+  token?: number;
+  /** Before the call. */
+  askedAt: number;
+  /** After the grant. */
+  from: number;
+  /**
+   * In Node, the time just before `lock.signal` was last seen unaborted. So a process that was
+   * paused or blocked needs no excuse: if it resumes and is not told, its hold spans the pause.
+   * Below `from` if it was told at first sight.
+   */
+  until: number;
+  /** Whether `until` includes a cooldown. */
+  cooled?: boolean;
+  /** Java's unlock found its own field, which proves that nothing had removed it. */
+  intact?: boolean;
+}
+
+/** State that a fault removed from Redis, at some moment from `from` to `to`. */
+export type Wipe = { from: number; to: number } & (
+  | { cause: 'deletion'; key: string; /** Of the hash, as it was deleted. */ fields: string[] }
+  | { cause: 'data loss' }
+);
+
+export interface Violation {
+  rule: 'overlap' | 'token' | 'orphan';
+  evidence: unknown;
+}
+
+/** Counts by name. */
+export class Tally {
+  readonly counts: Record<string, number> = {};
+
+  add(name: string, count = 1) {
+    this.counts[name] = (this.counts[name] ?? 0) + count;
+  }
+
+  addAll(counts: Record<string, number>) {
+    for (const [name, count] of Object.entries(counts)) this.add(name, count);
+  }
+}
+
+/** Where the workers and the faults write. `holds` and `wipes` are emptied after each round. */
+export class Recorder {
+  readonly holds: Hold[] = [];
+  readonly wipes: Wipe[] = [];
+  readonly outcomes = new Tally();
+  readonly faults = new Tally();
+  readonly excused = new Tally();
+}

@@ -1,0 +1,68 @@
+import { fork, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { gate } from '../support/wait.js';
+import type { Recorder } from './history.js';
+import type { Command, Report, Settings } from './node-process.js';
+
+/** Runs node-process.ts, and runs it anew after a kill. */
+export class NodeWorker {
+  /** The UUID in the owner ids of the present process. */
+  client = '';
+  readonly #settings: Settings;
+  readonly #recorder: Recorder;
+  #child!: ChildProcess;
+  #closed!: Promise<unknown>;
+  #idle = gate();
+  #isKilled = false;
+
+  constructor(settings: Settings, recorder: Recorder) {
+    this.#settings = settings;
+    this.#recorder = recorder;
+  }
+
+  async launch() {
+    const script = new URL('node-process.ts', import.meta.url);
+    const child = fork(script, [JSON.stringify(this.#settings)], { execArgv: ['--import=tsx'] });
+    let last: Report | undefined;
+    this.#child = child;
+    this.#isKilled = false;
+    child.on('message', (report: Report) => {
+      last = report;
+      this.client = report.client;
+      this.#recorder.holds.push(...report.finished);
+      this.#recorder.outcomes.addAll(report.counts);
+      if (report.isIdle) this.#idle.open();
+    });
+    this.#closed = once(child, 'close').then(([code]) => {
+      this.#recorder.holds.push(...(last?.open ?? []));
+      if (!this.#isKilled) throw new Error(`A Node process ended by itself, with code ${code}`);
+    });
+    await Promise.race([once(child, 'message'), this.#closed]);
+  }
+
+  start(round: number) {
+    this.send({ start: round });
+  }
+
+  /** Resolves when every caller has finished and been reported. Rejects if the process crashed. */
+  async stop() {
+    this.#idle = gate();
+    this.send({ stop: true });
+    await Promise.race([this.#idle.opened, this.#closed]);
+  }
+
+  send(command: Command) {
+    // Only a process that has gone fails this, which `stop` reports.
+    this.#child.send(command, () => {});
+  }
+
+  signal(name: 'SIGSTOP' | 'SIGCONT') {
+    this.#child.kill(name);
+  }
+
+  async kill() {
+    this.#isKilled = true;
+    this.#child.kill('SIGKILL');
+    await this.#closed;
+  }
+}

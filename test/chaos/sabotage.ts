@@ -1,0 +1,30 @@
+import { RedisStore } from '../../src/stores/redis/redis-store.js';
+
+/** Breaks this process's locks in several ways, to show that a run notices each rule's breach. */
+export function sabotage() {
+  const store = RedisStore.prototype;
+  const { acquire, release } = store;
+
+  // Overlap: a renewal is confirmed without having been sent.
+  store.renew = async () => performance.now();
+
+  let refusals = 0;
+  store.acquire = async function (claim) {
+    const since = performance.now();
+    const outcome = await acquire.call(this, claim);
+    if (outcome.granted) {
+      // Token: a grant repeats the token of the one before.
+      const { token } = outcome;
+      return token && token % 5 === 0 ? { ...outcome, token: token - 1 } : outcome;
+    }
+    // Overlap: a refusal is taken for a grant now and then.
+    const isMistaken = claim.kind === 'plain' && ++refusals % 20 === 0;
+    return isMistaken ? { granted: true, claim, since, token: undefined } : outcome;
+  };
+
+  // Orphan: a release is dropped now and then.
+  let releases = 0;
+  store.release = async function (claim, parting) {
+    return ++releases % 50 === 0 ? 'released' : release.call(this, claim, parting);
+  };
+}
