@@ -1,7 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { StoreError } from '../store.js';
+import type { StoreError } from '../store.js';
 import { isCluster } from './client.js';
-import type { Connection, Receipt } from './connection.js';
+import { refusal, type Call, type Connection, type Receipt } from './connection.js';
 import { toArguments, type Operation } from './operation.js';
 
 /** Small enough that Redis works on one batch while Node builds the next. */
@@ -65,32 +65,48 @@ export class Batcher {
     this.flush();
   };
 
-  #send(batch: Operation[], deadline = performance.now() + this.#connection.timeoutMs): void {
+  #send(
+    batch: Operation[],
+    deadline = performance.now() + this.#connection.timeoutMs,
+    earlier?: Receipt,
+  ): void {
     const { keys, args } = toArguments(batch, this.#inCluster);
-    this.#inFlight++;
-    this.#connection.run({
+    const fail = (operation: Operation, error: StoreError, receipt: Receipt): void => {
+      if (batch.length > 1 && mayPassAlone(error)) this.#send([operation], deadline, receipt);
+      else operation.fail(error, receipt);
+    };
+    const call: Call = {
       script: batch[0]!.script,
       keys,
       args,
       deadline,
+      inBackground: batch.every(isInBackground),
       answer: (replies, receipt) => {
         this.#inFlight--;
-        for (let i = 0; i < batch.length; i++) deliver(batch[i]!, replies[i], receipt);
+        for (let i = 0; i < batch.length; i++) {
+          const reply = replies[i];
+          if (reply instanceof Error) fail(batch[i]!, refusal(reply), receipt);
+          else batch[i]!.answer(reply, receipt);
+        }
       },
       fail: (error, receipt) => {
         this.#inFlight--;
-        // An ACL refuses the whole script for one forbidden key, before running any of it.
-        const oneBadKey = error.reason === 'refused' && receipt.writes === 1 && batch.length > 1;
-        for (const operation of batch) {
-          if (oneBadKey) this.#send([operation], deadline);
-          else operation.fail(error, receipt);
-        }
+        for (const operation of batch) fail(operation, error, receipt);
       },
-    });
+    };
+    this.#inFlight++;
+    this.#connection.run(call, earlier);
   }
 }
 
-function deliver(operation: Operation, reply: unknown, receipt: Receipt): void {
-  if (!(reply instanceof Error)) return operation.answer(reply, receipt);
-  operation.fail(new StoreError('refused', 'Redis answered with an error', reply), receipt);
+function isInBackground(operation: Operation): boolean {
+  return operation.inBackground === true;
+}
+
+/**
+ * Errors that another operation of the batch may have caused: its key is forbidden, it writes to a
+ * replica, or it removed the key from a migrating slot, where only a new script is redirected.
+ */
+function mayPassAlone({ reason, cause }: StoreError): boolean {
+  return reason === 'refused' && /NOPERM|READONLY|non local key/.test(String(cause));
 }

@@ -19,9 +19,19 @@ export function isErrorReply(error: unknown): boolean {
 export function masterOf(client: Client, key: string): Redis | undefined {
   if (!isCluster(client)) return client;
   const address = client.slots[slotOf(key)]?.[0];
-  return client
-    .nodes('master')
-    .find(({ options }) => `${options.host}:${options.port}` === address);
+  // With stringNumbers, ioredis 5 leaves slots off its map, and then asks any master.
+  return client.nodes('master').find((node) => !address || addressOf(node) === address);
+}
+
+/** The master to which a command went, unless its connection has closed since. */
+export function masterBehind(client: Client, socket: unknown): Redis | undefined {
+  return isCluster(client)
+    ? client.nodes('master').find(({ stream }) => stream === socket)
+    : client;
+}
+
+export function addressOf({ options }: Redis): string {
+  return `${options.host}:${options.port}`;
 }
 
 /**
@@ -52,7 +62,7 @@ function inBackground(connection: Redis): Redis {
 
 /** A second connection to a server, for commands that take one over. It ends at its first fault. */
 export function sideConnection(master: Redis, timeoutMs: number): Redis {
-  return inBackground(
+  const connection = inBackground(
     master.duplicate({
       ...ownOptions(timeoutMs),
       socketTimeout: timeoutMs,
@@ -67,6 +77,8 @@ export function sideConnection(master: Redis, timeoutMs: number): Redis {
       commandTimeout: undefined,
     }),
   );
+  // ioredis carries on, out of step, after a reply that it did not expect.
+  return connection.once('error', () => hangUp(connection));
 }
 
 export function hangUp(connection: Redis): void {
@@ -75,7 +87,16 @@ export function hangUp(connection: Redis): void {
 
 /** A client of our own that reconnects until `close`. */
 export function openUrl(url: string, timeoutMs: number): { client: Redis; close: () => void } {
-  const client = inBackground(new Redis(url, ownOptions(timeoutMs)));
+  let keepUntil = 0;
+  // After a failover the address may lead to the new master, while our socket has the old one.
+  const reconnectOnError = ({ message }: Error): boolean => {
+    if (!message.includes('READONLY') || performance.now() < keepUntil) return false;
+    keepUntil = performance.now() + timeoutMs;
+    return true;
+  };
+  const client = inBackground(new Redis(url, { ...ownOptions(timeoutMs), reconnectOnError }));
+  // After a failed SELECT ioredis would carry on in database 0, where a lock excludes nobody.
+  client.on('error', (error) => isErrorReply(error) && hangUp(client));
   let timer: NodeJS.Timeout | undefined;
   const reconnect = (): void => {
     // A failure ends the connection again, which brings us back here.

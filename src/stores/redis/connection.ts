@@ -5,7 +5,7 @@ import { Readiness } from './readiness.js';
 import type { Script } from './script.js';
 
 /** How often calls that wait for a backlog to clear look again. */
-const BACKLOG_POLL_MS = 20;
+const BACKLOG_POLL_MS = 50;
 /** Timeouts of unbroken silence after which our own socket counts as dead. */
 const SILENT_TIMEOUTS = 5;
 
@@ -16,6 +16,7 @@ export interface Call {
   readonly args: string[];
   /** The `performance.now()` at which it fails unanswered. */
   readonly deadline: number;
+  readonly inBackground: boolean;
   answer(replies: unknown[], receipt: Receipt): void;
   fail(error: StoreError, receipt: Receipt): void;
 }
@@ -25,6 +26,8 @@ export interface Receipt {
   sentAt: number;
   /** Above 1, it may have run before the run that answered. */
   writes: number;
+  /** Where it was last written. */
+  socket: unknown;
   /** ioredis's own promise: a call that we gave up on can run until this settles. */
   pending: Promise<unknown> | undefined;
 }
@@ -57,12 +60,22 @@ export class Connection {
     this.#readiness = new Readiness(this.client, () => this.#unpark());
   }
 
-  run(call: Call): void {
-    const flight: Flight = { call, sentAt: 0, writes: 0, pending: undefined, timer: undefined };
-    flight.timer = setTimeout(this.#expire, Math.ceil(call.deadline - performance.now()), flight);
-    if (!this.#readiness.canSend(call.keys[0]!)) return this.#park(flight);
+  /** `earlier` is of a call that carried the same work, and whose last run did not do it. */
+  run(call: Call, earlier?: Receipt): void {
+    const flight: Flight = {
+      call,
+      sentAt: earlier ? earlier.sentAt : 0,
+      writes: earlier ? earlier.writes - 1 : 0,
+      socket: undefined,
+      pending: undefined,
+      timer: undefined,
+    };
+    const leftMs = Math.max(Math.ceil(call.deadline - performance.now()), 1);
+    flight.timer = setTimeout(this.#expire, leftMs, flight);
+    if (call.inBackground) flight.timer.unref();
+    if (!this.#canSend(flight)) return this.#park(flight);
     // A release that had to wait must still leave before a later acquire.
-    if (this.#parked.size > 0) this.#unpark();
+    if (this.#parked.size > 0 && this.#canSend(this.#parked.values().next().value!)) this.#unpark();
     this.#send(flight, false);
   }
 
@@ -71,6 +84,10 @@ export class Connection {
     this.#readiness.stop();
     this.#closeOwnClient?.();
     this.#unpark();
+  }
+
+  #canSend({ call }: Flight): boolean {
+    return this.#readiness.canSend(call.keys[0]!);
   }
 
   #send(flight: Flight, withSource: boolean): void {
@@ -96,7 +113,7 @@ export class Connection {
       flight.writes--;
       this.#send(flight, true);
     } else if (isErrorReply(error)) {
-      this.#fail(flight, new StoreError('refused', 'Redis answered with an error', error));
+      this.#fail(flight, refusal(error));
     } else if (this.client.status !== 'ready') {
       this.#park(flight);
     } else {
@@ -117,7 +134,7 @@ export class Connection {
     const flights = [...this.#parked];
     this.#parked.clear();
     for (const flight of flights) {
-      if (this.#readiness.canSend(flight.call.keys[0]!)) this.#send(flight, false);
+      if (this.#canSend(flight)) this.#send(flight, false);
       else this.#park(flight);
     }
   }
@@ -170,11 +187,16 @@ export class Connection {
   }
 }
 
+export function refusal(reply: Error): StoreError {
+  return new StoreError('refused', 'Redis answered with an error', reply);
+}
+
 /** ioredis sends a command again after a reconnect, and tells nobody. */
 function countWrites(command: Command, receipt: Receipt): void {
   const toWritable = command.toWritable.bind(command);
   command.toWritable = (socket) => {
     receipt.writes++;
+    receipt.socket = socket;
     return toWritable(socket);
   };
 }

@@ -5,7 +5,9 @@ import { defineScript } from './script.js';
  * Looks at a key without knowing its kind.
  *
  * inspect  0 if the key is free; else {kind, remaining ms or -1, {{owner, count}, ...}}
- * force    1 if the key was a lock, which is now gone and announced (Redisson's forceUnlock)
+ * force    1 if the key was a lock, which is now gone and announced (Redisson's forceUnlock).
+ *          `owner` lists the holders that the caller saw, each between spaces. Unless one of them
+ *          remains, nothing happens: run twice, it would free the next holder's lock too
  */
 export const inspectionScript = defineScript(`
 -- An application's own hash must never pass for a lock, so an owner has to look like one.
@@ -48,9 +50,21 @@ function op.inspect(key)
   return {kind, ttl, holders}
 end
 
-function op.force(key)
+-- Bytes that are not UTF-8 do not survive the trip through the caller.
+local function ascii(text)
+  return (string.gsub(text, '[\\128-\\255]', ''))
+end
+
+local function isAmong(holders, seen)
+  for _, holder in ipairs(holders) do
+    if string.find(seen, ' ' .. ascii(holder[1]) .. ' ', 1, true) then return true end
+  end
+  return #holders == 0
+end
+
+function op.force(key, seen)
   local found = op.inspect(key)
-  if found == 0 or found[1] == 'foreign' then return 0 end
+  if found == 0 or found[1] == 'foreign' or not isAmong(found[3], ascii(seen)) then return 0 end
   call('del', key)
   if found[1] == 'read' or found[1] == 'write' then
     for _, holder in ipairs(found[3]) do

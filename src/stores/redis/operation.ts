@@ -13,6 +13,8 @@ export interface Operation {
   readonly ms: number;
   readonly sideKey: string | undefined;
   readonly detail: string | undefined;
+  /** Nobody waits for it, so it does not keep the process alive. */
+  readonly inBackground?: boolean;
   answer(reply: unknown, receipt: Receipt): void;
   fail(error: StoreError, receipt: Receipt): void;
 }

@@ -36,7 +36,7 @@ export class Orphans {
 
   /** Tries now, and again until `expiresAt`. */
   release(claim: Claim, expiresAt: number): void {
-    void this.#send({ claim, coolsUntil: 0, expiresAt });
+    void this.#send({ claim, coolsUntil: 0, expiresAt }, false);
   }
 
   /** For a release that has just failed. */
@@ -53,7 +53,7 @@ export class Orphans {
     void this.#round();
   }
 
-  /** One round at a time, with a pause between in which nothing keeps the process alive. */
+  /** One round at a time, so that an outage does not multiply them. */
   #scheduleRound(): void {
     if (this.#closed || this.#waiting.size === 0) return;
     this.#timer ??= setTimeout(() => void this.#round(), RETRY_MS).unref();
@@ -62,15 +62,16 @@ export class Orphans {
   async #round(): Promise<void> {
     const orphans = [...this.#waiting];
     this.#waiting.clear();
-    await Promise.all(orphans.map((orphan) => this.#send(orphan)));
+    await Promise.all(orphans.map((orphan) => this.#send(orphan, true)));
     this.#timer = undefined;
     this.#scheduleRound();
   }
 
-  #send(orphan: Orphan): Promise<unknown> {
+  #send(orphan: Orphan, inBackground: boolean): Promise<unknown> {
     const cooldownMs = Math.max(0, Math.ceil(orphan.coolsUntil - performance.now()));
     return new Promise((resolve, reject) => {
-      this.#batcher.add(operationOn(orphan.claim, 'release', cooldownMs, resolve, reject));
+      const release = operationOn(orphan.claim, 'release', cooldownMs, resolve, reject);
+      this.#batcher.add({ ...release, inBackground });
     }).catch(() => this.retry(orphan));
   }
 }

@@ -1,7 +1,8 @@
-import { isErrorReply, masterOf, type Client } from './client.js';
+import { isCluster, isErrorReply, masterOf, type Client } from './client.js';
 
 /** Unanswered commands on one server beyond which we send it no more. */
 const MAX_BACKLOG = 1000;
+const SLOT_REFRESH_MS = 250;
 
 /** Knows whether a command sent now would go out, rather than pile up in ioredis. */
 export class Readiness {
@@ -11,10 +12,13 @@ export class Readiness {
   readonly #onChange: () => void;
   #listening = false;
   #suspectUntil = 0;
+  #nextRefresh = 0;
 
   constructor(client: Client, onChange: () => void) {
     this.#client = client;
     this.#onChange = onChange;
+    // Later attempts to connect can be too far apart for a call to learn of a wrong password.
+    if (client.status !== 'wait') this.awaitReady();
   }
 
   /** Redis is there, and turns the client away: a wrong password, say. */
@@ -25,14 +29,20 @@ export class Readiness {
   canSend(key: string): boolean {
     if (this.#client.status !== 'ready') return false;
     if (this.#suspectUntil === 0) return true;
-    if ((masterOf(this.#client, key)?.commandQueue.length ?? 0) >= MAX_BACKLOG) return false;
+    // A Cluster client stays ready while one of its masters is away.
+    const master = masterOf(this.#client, key);
+    if (!master) this.#refreshSlots();
+    // A failure takes the node out of the client's pool, and the next refresh puts it back.
+    if (master?.status === 'wait') master.connect().catch(() => {});
+    if (master?.status !== 'ready' || master.commandQueue.length >= MAX_BACKLOG) return false;
     if (performance.now() > this.#suspectUntil) this.#suspectUntil = 0;
     return true;
   }
 
-  /** Finding a key's server costs time, so its backlog is checked only after a silence. */
+  /** Finding a key's server costs time, so its state is checked only after a silence. */
   suspect(forMs: number): void {
     this.#suspectUntil = performance.now() + forMs;
+    this.#refreshSlots();
   }
 
   /** Listens to the client only while it is not ready, since it belongs to the application. */
@@ -53,6 +63,15 @@ export class Readiness {
     this.connectError = undefined;
     client.off('ready', this.#ready).off('error', this.#failed);
     client.setMaxListeners(client.getMaxListeners() && client.getMaxListeners() - 1);
+  }
+
+  /** ioredis looks for a new master when a connection closes, which a frozen one never does. */
+  #refreshSlots(): void {
+    const client = this.#client;
+    if (!isCluster(client) || client.status !== 'ready') return;
+    if (performance.now() < this.#nextRefresh) return;
+    this.#nextRefresh = performance.now() + SLOT_REFRESH_MS;
+    client.refreshSlotsCache();
   }
 
   readonly #ready = (): void => {

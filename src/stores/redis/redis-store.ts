@@ -90,11 +90,15 @@ export class RedisStore implements Store {
   }
 
   async inspect(key: string): Promise<LockInfo | null> {
-    return toLockInfo(await this.#examine('inspect', key));
+    return toLockInfo((await this.#examine('inspect', key, '')).reply);
   }
 
   async forceUnlock(key: string): Promise<boolean> {
-    return Number(await this.#examine('force', key)) === 1;
+    const found = await this.inspect(key);
+    if (!found || found.kind === 'foreign') return false;
+    const seen = found.holders.map(({ owner }) => ` ${owner} `).join('');
+    const { reply, writes } = await this.#examine('force', key, seen);
+    return Number(reply) === 1 || writes > 1;
   }
 
   async close(deadline: number): Promise<void> {
@@ -111,7 +115,7 @@ export class RedisStore implements Store {
 
   #acquiring(claim: Claim, resolve: Resolve<Outcome>, reject: Reject): Operation {
     const startedAt = claim.minReplicas > 0 ? performance.now() : 0;
-    const answer = (reply: unknown, { sentAt }: Receipt): void => {
+    const answer = (reply: unknown, { sentAt, socket }: Receipt): void => {
       if (Array.isArray(reply)) {
         const [ttl, cooling] = reply.map(Number) as [number, number];
         const freeAt = ttl < 0 ? Infinity : performance.now() + ttl;
@@ -119,7 +123,8 @@ export class RedisStore implements Store {
       }
       const token = Number(reply) || undefined;
       const grant: Outcome = { granted: true, claim, since: sentAt, token };
-      resolve(claim.minReplicas > 0 ? this.#replicated(claim, startedAt).then(() => grant) : grant);
+      if (claim.minReplicas === 0) return resolve(grant);
+      resolve(this.#replicated(claim, socket, startedAt).then(() => grant));
     };
     return operationOn(claim, 'acquire', claim.leaseMs, answer, (error, receipt) => {
       this.#orphans.undo(claim, error, receipt);
@@ -127,9 +132,9 @@ export class RedisStore implements Store {
     });
   }
 
-  async #replicated(claim: Claim, startedAt: number): Promise<void> {
+  async #replicated(claim: Claim, socket: unknown, startedAt: number): Promise<void> {
     try {
-      await this.#replicas.confirm(claim, startedAt + this.#connection.timeoutMs);
+      await this.#replicas.confirm(claim, socket, startedAt + this.#connection.timeoutMs);
     } catch (error) {
       this.#orphans.release(claim, performance.now() + claim.leaseMs);
       throw error;
@@ -163,10 +168,15 @@ export class RedisStore implements Store {
     return listeners === 1 && !this.#subscriber.has(channelOf(claim));
   }
 
-  #examine(name: 'inspect' | 'force', key: string): Promise<unknown> {
-    return new Promise((answer, fail) => {
-      const unused = { owner: '', ms: 0, sideKey: undefined, detail: undefined };
-      this.#batcher.add({ script: inspectionScript, name, key, ...unused, answer, fail });
+  #examine(
+    name: 'inspect' | 'force',
+    key: string,
+    owner: string,
+  ): Promise<{ reply: unknown; writes: number }> {
+    return new Promise((resolve, fail) => {
+      const answer = (reply: unknown, { writes }: Receipt): void => resolve({ reply, writes });
+      const unused = { ms: 0, sideKey: undefined, detail: undefined };
+      this.#batcher.add({ script: inspectionScript, name, key, owner, ...unused, answer, fail });
     });
   }
 }

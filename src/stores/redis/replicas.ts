@@ -1,7 +1,14 @@
 import type { Redis } from 'ioredis';
 import { StoreError, type Claim } from '../store.js';
 import { Timer } from '../../timer.js';
-import { hangUp, isErrorReply, masterOf, sideConnection, type Client } from './client.js';
+import {
+  addressOf,
+  hangUp,
+  isErrorReply,
+  masterBehind,
+  sideConnection,
+  type Client,
+} from './client.js';
 import { operationOn, toArguments } from './operation.js';
 
 /** The claims that ask one master for one number of replicas, and so share their fate. */
@@ -18,28 +25,30 @@ export class Replicas {
   readonly #client: Client;
   readonly #timeoutMs: number;
   readonly #lanes = new Map<string, Lane>();
+  #closed = false;
 
   constructor(client: Client, timeoutMs: number) {
     this.#client = client;
     this.#timeoutMs = timeoutMs;
   }
 
-  /** Rejects unless, by `deadline`, enough replicas have a claim that its master has granted. */
-  confirm(claim: Claim, deadline: number): Promise<void> {
+  /** Rejects unless, by `deadline`, enough replicas have a claim granted over `socket`. */
+  confirm(claim: Claim, socket: unknown, deadline: number): Promise<void> {
     return new Promise((resolve, reject) => {
       const late = Timer.foreground(deadline, () => reject(shortfall(claim)));
-      this.#replicate(claim)
+      this.#replicate(claim, socket)
         .then(resolve, (error: unknown) => reject(toStoreError(error)))
         .finally(() => late.cancel());
     });
   }
 
   close(): void {
+    this.#closed = true;
     for (const { connection } of this.#lanes.values()) hangUp(connection);
   }
 
-  async #replicate(claim: Claim): Promise<void> {
-    const lane = this.#laneFor(claim);
+  async #replicate(claim: Claim, socket: unknown): Promise<void> {
+    const lane = this.#laneFor(claim, socket);
     // WAIT covers its own connection's writes only. The longer lease makes this renewal one, and
     // it also shows that this server has the lock, should there have been a failover meanwhile.
     const renewal = operationOn(claim, 'renew', claim.leaseMs + 1, noop, noop);
@@ -63,10 +72,11 @@ export class Replicas {
     return lane.next;
   }
 
-  #laneFor({ key, minReplicas }: Claim): Lane {
-    const master = masterOf(this.#client, key);
-    if (!master) throw new Error('No master is known for this slot');
-    const name = `${master.options.host}:${master.options.port} ${minReplicas}`;
+  #laneFor({ minReplicas }: Claim, socket: unknown): Lane {
+    if (this.#closed) throw new Error('The locker is closed');
+    const master = masterBehind(this.#client, socket);
+    if (!master) throw new Error('The master that granted it is gone');
+    const name = `${addressOf(master)} ${minReplicas}`;
     const known = this.#lanes.get(name);
     if (known) return known;
     const connection = sideConnection(master, this.#timeoutMs);

@@ -16,6 +16,14 @@ local call, try = redis.call, redis.pcall
 local LOCK_CHANNEL, READ_WRITE_CHANNEL = '${LOCK_CHANNEL}', '${READ_WRITE_CHANNEL}'
 local op = {}
 
+-- A hash command on a key that may hold a stranger's value of another type, which gives nil.
+-- Any other error is raised: taken for "not held", it would report a loss and leave an orphan.
+local function onHash(command, key, field)
+  local reply = try(command, key, field)
+  if type(reply) ~= 'table' then return reply end
+  if not string.find(reply.err, 'WRONGTYPE') then error(reply) end
+end
+
 local function tagged(key)
   return string.find(key, '{', 1, true) and key or '{' .. key .. '}'
 end
@@ -29,11 +37,17 @@ local function announce(channel, key, message)
 end
 
 local function refusal(key, ttl)
-  return {ttl, try('hexists', key, 'cooldown') == 1 and 1 or 0}
+  return {ttl, onHash('hexists', key, 'cooldown') == 1 and 1 or 0}
 end
 
 local function lengthen(key, ms)
   if call('pttl', key) < tonumber(ms) then call('pexpire', key, ms) end
+end
+
+-- Called while the owner's field is still there: a migrating slot lets no script recreate a key.
+local function startCooldown(key, ms)
+  call('pexpire', key, ms)
+  call('hset', key, 'cooldown', '1')
 end
 `;
 
@@ -45,7 +59,11 @@ end
  * KEYS     per operation: key [, sideKey]
  * ARGV[1]  'cluster' or ''
  * ARGV     then per operation: name, owner, ms [, detail]
- * Reply    one entry per operation; an error in one does not stop the others
+ * Reply    one entry per operation; an error in one does not stop the others. READONLY fails the
+ *          script itself, which is how a client's `reconnectOnError` learns of a failover
+ *
+ * Out of memory, Redis lets a script grow a key only after some other write. So whatever serves
+ * a holder starts with PEXPIRE or HDEL, and only an acquire is refused.
  *
  * The operations of every lock kind, and their replies:
  * acquire  the fencing token or 0 if granted; {remaining ms or -1, 1 if cooling} if refused
@@ -58,7 +76,10 @@ export function defineScript(lua: string, { hasSideKey = false, hasDetail = fals
 local replies, k = {}, 1
 for a = 2, #ARGV, ${hasDetail ? 4 : 3} do
   local ok, reply = pcall(op[ARGV[a]], KEYS[k], ARGV[a + 1], ARGV[a + 2], KEYS[k + 1], ARGV[a + 3])
-  if not ok then reply = redis.error_reply(type(reply) == 'table' and reply.err or reply) end
+  if not ok then
+    reply = redis.error_reply(type(reply) == 'table' and reply.err or reply)
+    if string.find(reply.err, 'READONLY') then return reply end
+  end
   replies[#replies + 1] = reply
   k = k + ${hasSideKey ? 2 : 1}
 end

@@ -19,7 +19,7 @@ function op.acquire(key, owner, ms, counter)
 end
 
 function op.draw(key, owner, _, counter)
-  return try('hexists', key, owner) == 1 and call('incr', counter) or 0
+  return onHash('hexists', key, owner) == 1 and call('incr', counter) or 0
 end
 `;
 

@@ -28,21 +28,21 @@ local function prune(key)
 end
 
 local function expiryOf(key, owner)
-  return tonumber(try('hget', key, owner)) or 0
+  return tonumber(onHash('hget', key, owner)) or 0
 end
 
 function op.renew(key, owner, ms)
   local expiry = expiryOf(key, owner)
   if expiry <= now then return 0 end
+  call('pexpire', key, math.max(call('pttl', key), tonumber(ms)))
   call('hset', key, owner, math.max(expiry, now + ms))
-  lengthen(key, ms)
   return 1
 end
 
 function op.acquire(key, owner, ms, _, permits)
   local ttl = call('pttl', key)
   if ttl ~= -2 then
-    if try('hget', key, 'mode') ~= 'permits' then return refusal(key, ttl) end
+    if onHash('hget', key, 'mode') ~= 'permits' then return refusal(key, ttl) end
     if op.renew(key, owner, ms) == 1 then return 0 end
     if call('hlen', key) > tonumber(permits) then
       local count, first = prune(key)

@@ -5,11 +5,10 @@ import type { Format } from './format.js';
 /**
  * Redisson's RLock (RedissonLock): a hash of owner -> 1 whose TTL is the lease.
  * A cooldown is the same hash, held by the field 'cooldown'.
- * `try` is used where the key may hold a stranger's value of another type.
  */
 export const PLAIN_LUA = `
 function op.renew(key, owner, ms)
-  if try('hexists', key, owner) ~= 1 then return 0 end
+  if onHash('hexists', key, owner) ~= 1 then return 0 end
   lengthen(key, ms)
   return 1
 end
@@ -26,15 +25,12 @@ function op.acquire(key, owner, ms)
 end
 
 function op.leave(key, owner)
-  return try('hdel', key, owner) == 1 and 1 or 0
+  return onHash('hdel', key, owner) == 1 and 1 or 0
 end
 
 function op.release(key, owner, ms)
-  if try('hdel', key, owner) ~= 1 then return 0 end
-  if ms ~= '0' then
-    call('hset', key, 'cooldown', '1')
-    call('pexpire', key, ms)
-  end
+  if ms ~= '0' and onHash('hexists', key, owner) == 1 then startCooldown(key, ms) end
+  if onHash('hdel', key, owner) ~= 1 then return 0 end
   -- Announced before a cooldown too, or Java would sleep for the lease that it last saw.
   return announce(LOCK_CHANNEL, key, '0')
 end

@@ -10,15 +10,6 @@ import type { Format } from './format.js';
  * detail   the owner of the caller's own write hold, or ''
  */
 const LUA = `
-local function hold(key, owner, ms, holdKey)
-  if call('pttl', holdKey) < tonumber(ms) then call('set', holdKey, '1', 'px', ms) end
-  lengthen(key, ms)
-end
-
-local function holds(key, owner, holdKey)
-  return try('hexists', key, owner) == 1 and call('exists', holdKey) == 1
-end
-
 -- The longest lease among the readers; nil while the slot migrates, when a hold key that is
 -- missing here may be alive on the other node. Only a command of two keys reveals that.
 local function longestLease(key)
@@ -34,8 +25,9 @@ local function longestLease(key)
 end
 
 function op.renew(key, owner, ms, holdKey)
-  if not holds(key, owner, holdKey) then return 0 end
-  hold(key, owner, ms, holdKey)
+  if onHash('hexists', key, owner) ~= 1 or call('exists', holdKey) == 0 then return 0 end
+  lengthen(holdKey, ms)
+  lengthen(key, ms)
   return 1
 end
 
@@ -43,17 +35,19 @@ function op.acquire(key, owner, ms, holdKey, writer)
   local ttl = call('pttl', key)
   if ttl == -2 then
     call('hset', key, 'mode', 'read')
-  elseif try('hget', key, 'mode') ~= 'read' and try('hexists', key, writer .. ':write') ~= 1 then
+  elseif onHash('hget', key, 'mode') ~= 'read'
+    and onHash('hexists', key, writer .. ':write') ~= 1 then
     return refusal(key, ttl)
   end
   call('hset', key, owner, '1')
-  hold(key, owner, ms, holdKey)
+  call('set', holdKey, '1', 'px', ms)
+  lengthen(key, ms)
   return 0
 end
 
 function op.release(key, owner, _, holdKey)
   local held = call('del', holdKey)
-  if try('hdel', key, owner) ~= 1 then return 0 end
+  if onHash('hdel', key, owner) ~= 1 then return 0 end
   if call('hget', key, 'mode') ~= 'read' then return held end
   local longest = longestLease(key)
   if longest == 0 then

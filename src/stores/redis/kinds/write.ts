@@ -8,7 +8,7 @@ import type { Format } from './format.js';
  */
 const LUA = `
 function op.renew(key, owner, ms)
-  if try('hexists', key, owner .. ':write') ~= 1 then return 0 end
+  if onHash('hexists', key, owner .. ':write') ~= 1 then return 0 end
   lengthen(key, ms)
   return 1
 end
@@ -25,16 +25,18 @@ function op.acquire(key, owner, ms)
 end
 
 function op.leave(key, owner)
-  if try('hdel', key, owner .. ':write') ~= 1 then return 0 end
+  if onHash('hdel', key, owner .. ':write') ~= 1 then return 0 end
   if call('hlen', key) == 1 then call('del', key) else call('hset', key, 'mode', 'read') end
   return 1
 end
 
 function op.release(key, owner, ms)
-  if op.leave(key, owner) == 0 then return 0 end
-  if ms ~= '0' and call('exists', key) == 0 then
-    call('hset', key, 'mode', 'write', 'cooldown', '1')
-    call('pexpire', key, ms)
+  local field = owner .. ':write'
+  if ms ~= '0' and onHash('hexists', key, field) == 1 and call('hlen', key) == 2 then
+    startCooldown(key, ms)
+    call('hdel', key, field)
+  elseif op.leave(key, owner) == 0 then
+    return 0
   end
   return announce(READ_WRITE_CHANNEL, key, '1')
 end
