@@ -1,6 +1,7 @@
 import slotOf from 'cluster-key-slot';
 import { Cluster, type ClusterOptions, type Redis } from 'ioredis';
 import { freePort, RedisServer } from './redis-server.js';
+import { untilReplicated } from './sentinel.js';
 import { until } from './wait.js';
 
 const SLOTS = 16384;
@@ -115,9 +116,7 @@ export class RedisCluster {
     this.#replicas.push(server);
     await meet(admin, master);
     await until(() => admin.cluster('REPLICATE', master.id).catch(() => false));
-    await until(async () => (await master.admin.info('replication')).includes('state=online'));
-    await master.admin.spublish(this.nameOn(index, 'replica-probe'), '');
-    await master.admin.wait(1, 5000);
+    await untilReplicated(master.admin, 1, this.nameOn(index, 'probe'));
     return server;
   }
 

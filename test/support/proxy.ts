@@ -99,6 +99,10 @@ export class FaultProxy {
     for (const link of this.#links) link.dead = true;
   }
 
+  blackholeSubscribers() {
+    for (const link of this.#links) link.dead ||= link.subscriber;
+  }
+
   /** Commands reach the server only at `heal`. */
   holdRequests() {
     this.#held = 'requests';

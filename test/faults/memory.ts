@@ -1,0 +1,32 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { expect } from 'chai';
+import type { Locker } from '../../src/index.js';
+import { rejection } from '../support/wait.js';
+import { everyKind, hold, KINDS } from './kinds.js';
+
+const WAVES = 2;
+const STEMS_PER_WAVE = 250;
+/** An orphan or a queued command takes several times this. */
+const BYTES_PER_CALL = 150;
+
+/** Fails thousands of calls to let every buffer fill, and as many again, which must add nothing. */
+export async function expectBoundedMemory(locker: Locker, stem = 'outage') {
+  let calls = 0;
+  const fail = () => everyKind((kind) => rejection(hold(locker, kind, `${stem}${calls++}`)));
+  const heapAfterWaves = async () => {
+    for (let wave = 0; wave < WAVES; wave++) {
+      await Promise.all(Array.from({ length: STEMS_PER_WAVE }, fail));
+    }
+    // Retries come in rounds, and the lowest sample falls between two of them.
+    const samples = [];
+    while (samples.length < 4) {
+      await pause(100);
+      gc!();
+      samples.push(process.memoryUsage().heapUsed);
+    }
+    return Math.min(...samples);
+  };
+  const filled = await heapAfterWaves();
+  const growth = (await heapAfterWaves()) - filled;
+  expect(growth / (WAVES * STEMS_PER_WAVE * KINDS.length)).to.be.below(BYTES_PER_CALL);
+}

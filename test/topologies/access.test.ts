@@ -1,0 +1,141 @@
+import { readFileSync } from 'node:fs';
+import { expect } from 'chai';
+import type { Redis } from 'ioredis';
+import { useEveryKind } from '../faults/kinds.js';
+import { RedisCluster } from '../support/cluster.js';
+import { describeWithRedis, RedisServer } from '../support/redis-server.js';
+import { startReplica } from '../support/sentinel.js';
+import { rejection, until } from '../support/wait.js';
+import { exerciseEveryKind, fromAll, IOREDIS, untilNoLocks, useLockers } from './shared.js';
+
+const manual = readFileSync(new URL('../../docs/redis.md', import.meta.url), 'utf8');
+const SHOP = { sysCode: 'shop' };
+const USER = { username: 'reqlock', password: 'secret' };
+
+/** The manual's ACL SETUSER commands, in its order: the user, then what Cluster adds. */
+const [BASIC, FOR_CLUSTER] = manual.match(/^ACL SETUSER .*$/gm)!.map((line) => line.split(' '));
+
+function run(admin: Redis, [command, ...args]: string[]) {
+  return admin.call(command!, ...args);
+}
+
+/** Redis logs a denial even where the script or the client passes over it. */
+async function denials(admins: Redis[]) {
+  const log = await fromAll(admins, (admin) => admin.acl('LOG') as Promise<string[][]>);
+  return log.map((entry) => entry[entry.indexOf('object') + 1]);
+}
+
+describeWithRedis('a password', () => {
+  const open = useLockers();
+  const password = 'p@ss/word';
+  let server: RedisServer;
+  before(async () => (server = await RedisServer.start({ config: [`requirepass ${password}`] })));
+  after(() => server.stop());
+
+  for (const { version, Client } of IOREDIS) {
+    it(`is used on every connection, from a client of ${version} and from a URL`, async () => {
+      const client = open(server.client({ password }, Client));
+      const url = open(`redis://:${encodeURIComponent(password)}@${server.host}:${server.port}`);
+      await exerciseEveryKind(client, url, [server.client({ password })]);
+      await exerciseEveryKind(url, client, [server.client({ password })]);
+    });
+
+    it(`that is missing is an error reply, on ${version}`, async () => {
+      const { code, cause } = await rejection(open(server.client({}, Client)).lock('order'));
+      expect([code, cause.reason]).to.deep.equal(['LOCK_UNAVAILABLE', 'refused']);
+      expect(cause.cause.message).to.match(/^NOAUTH/);
+    });
+  }
+});
+
+describeWithRedis("the manual's ACL user", () => {
+  const open = useLockers();
+  let server: RedisServer;
+  let admin: Redis;
+  beforeEach(async () => {
+    server = await RedisServer.start();
+    admin = server.client();
+    await run(admin, BASIC!);
+  });
+  afterEach(() => server.stop());
+
+  for (const { version, Client, ClusterClient } of IOREDIS) {
+    it(`is denied nothing that locks need, on ${version} and on a URL`, async () => {
+      const replica = await startReplica(server);
+      try {
+        const client = open(server.client(USER, Client), SHOP);
+        const url = open(`redis://reqlock:secret@${server.host}:${server.port}`, SHOP);
+        await exerciseEveryKind(client, url, [admin]);
+        await exerciseEveryKind(url, client, [admin]);
+        await useEveryKind(client, 'a{b}c', { minReplicas: 1 });
+        expect(await denials([admin])).to.deep.equal([]);
+      } finally {
+        await replica.stop();
+      }
+    });
+
+    it(`is denied nothing in a Cluster that migrates a slot, on ${version}`, async () => {
+      const cluster = await RedisCluster.start();
+      try {
+        const admins = cluster.nodes.map((node) => node.client());
+        for (const each of admins) for (const line of [BASIC!, FOR_CLUSTER!]) await run(each, line);
+        const locker = open(cluster.client({ redisOptions: USER }, ClusterClient), SHOP);
+        await exerciseEveryKind(locker, open(cluster.client(), SHOP), admins);
+        await cluster.migrateSlotOf('shop:RedisLock:order', () =>
+          locker.withLock('order', () => {}),
+        );
+        expect(await denials(admins)).to.deep.equal([]);
+      } finally {
+        await cluster.stop();
+      }
+    });
+
+    it(`fails one forbidden key alone, not its batch, on ${version}`, async () => {
+      const locker = open(server.client(USER, Client), SHOP);
+      await useEveryKind(locker, 'load-scripts');
+      const attempts = Array.from({ length: 10 }, (_, n) =>
+        locker.lock(`order:${n}`, n === 5 ? { namespace: 'Other' } : {}).catch((error) => error),
+      );
+      const results = await Promise.all(attempts);
+      const [{ code, cause }] = results.splice(5, 1);
+      expect([code, cause.reason]).to.deep.equal(['LOCK_UNAVAILABLE', 'refused']);
+      expect(cause.cause.message).to.match(/^NOPERM/);
+      for (const lock of results) expect(await lock.unlock()).to.be.true;
+    });
+  }
+
+  it("cannot touch the application's other keys", async () => {
+    expect((await rejection(server.client(USER).del('shop:cart:1'))).message).to.match(/^NOPERM/);
+  });
+
+  it("without SELECT is refused, and takes no lock in database 0 in its URL's stead", async () => {
+    const locker = open(`redis://reqlock:secret@${server.host}:${server.port}/3`, SHOP);
+    for (let attempt = 0; attempt < 3; attempt++) {
+      expect((await rejection(locker.lock('order'))).cause).to.include({ reason: 'refused' });
+    }
+    await admin.acl('SETUSER', USER.username, '+select');
+    await until(() => locker.lock('order').catch(() => false));
+    expect(await admin.dbsize()).to.equal(0);
+    expect(await server.client({ db: 3 }).dbsize()).to.equal(1);
+  });
+
+  it('without its channels still releases, and waits by the clock', async () => {
+    await admin.acl('SETUSER', USER.username, 'resetchannels');
+    const [locker, rival] = [open(server.client(USER), SHOP), open(server.client(USER), SHOP)];
+    const held = await rival.lock('order');
+    const waiter = locker.lock('order', { timeOut: 10_000 });
+    await until(async () => (await denials([admin])).length > 0);
+    expect(await held.unlock()).to.be.true;
+    expect(await (await waiter).unlock()).to.be.true;
+  });
+
+  it('without a command reports the error, not a loss, and releases once it has it', async () => {
+    const lock = await open(server.client(USER), SHOP).lock('order');
+    await admin.acl('SETUSER', USER.username, '-hexists', '-hdel');
+    expect((await rejection(lock.extend(1000))).code).to.equal('LOCK_UNAVAILABLE');
+    expect(await lock.unlock()).to.be.false;
+    expect(lock.signal.aborted).to.be.false;
+    await run(admin, BASIC!);
+    await untilNoLocks([admin]);
+  });
+});
