@@ -22,6 +22,8 @@ export class LockError extends Error {
   override readonly name = 'LockError';
   readonly code: LockErrorCode;
   readonly status: number;
+  /** The same, under the name that NestJS reads. */
+  readonly statusCode: number;
   readonly headers: Record<string, string>;
   /** Whether the message is meant for the client. */
   readonly expose: boolean;
@@ -29,7 +31,7 @@ export class LockError extends Error {
   constructor(code: LockErrorCode, message: string, { status, retryAfter, cause }: Details = {}) {
     super(message, cause === undefined ? undefined : { cause });
     this.code = code;
-    this.status = status ?? 500;
+    this.status = this.statusCode = status ?? 500;
     this.headers = retryAfter ? { 'Retry-After': String(retryAfter) } : {};
     this.expose = status !== undefined;
   }
