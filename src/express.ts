@@ -19,25 +19,30 @@ declare global {
   }
 }
 
-/** The parameters of a path without a wildcard. */
-type Params = Record<string, string>;
-type Handler<P> = (req: Request<P>, res: Response, next: NextFunction) => unknown;
-type Fallback<P> = (
-  req: Request<P>,
-  res: Response,
+/** A request whose path has no wildcard. */
+type Req = Request<Record<string, string>>;
+type Handler<In = Req, Out = Response> = (req: In, res: Out, next: NextFunction) => unknown;
+type Fallback<In = Req, Out = Response> = (
+  req: In,
+  res: Out,
   next: NextFunction,
   error: LockError,
 ) => unknown;
-/** Generic, so that the handlers after it keep the parameter types of their own path. */
-type Middleware = <P>(req: Request<P>, res: Response, next: NextFunction) => void;
+/** Generic, so that the handlers after it keep their own types, and their path's parameters. */
+type Middleware = <P, ResBody, ReqBody, Query, Locals extends object>(
+  req: Request<P, ResBody, ReqBody, Query, Locals>,
+  res: Response<ResBody, Locals>,
+  next: NextFunction,
+) => void;
 
-export type LockActionOptions<P = Params> = HttpOptions<Request<P>, Fallback<P>>;
-export type LockRoute = LockActionOptions & RouteMatch;
+/** `In` and `Out` are the application's own types of `req` and `res`. */
+export type LockActionOptions<In = Req, Out = Response> = HttpOptions<In, Fallback<In, Out>>;
+export type LockRoute<In = Req, Out = Response> = LockActionOptions<In, Out> & RouteMatch;
 
-type ExpressGuard = Guard<Request<Params>, Fallback<Params>>;
+type ExpressGuard = Guard<Req, Fallback>;
 
 const ENTRY = 'reqlock/express';
-const sources: Sources<[Request<Params>]> = {
+const sources: Sources<[Req]> = {
   params: ([req]) => req.params,
   query: ([req]) => req.query,
   body: ([req]): unknown => req.body,
@@ -47,18 +52,21 @@ const sources: Sources<[Request<Params>]> = {
 };
 
 /** Locks a route until its response is produced. */
-export function lockAction<P = Params>(locker: Locker, options?: LockActionOptions<P>): Middleware;
-/** Locks `handler` until its response is produced and its promise has settled. */
-export function lockAction<P = Params>(
+export function lockAction<In = Req, Out = Response>(
   locker: Locker,
-  options: LockActionOptions<P>,
-  handler: Handler<P>,
-): RequestHandler<P>;
+  options?: LockActionOptions<In, Out>,
+): Middleware;
+/** Locks `handler` until its response is produced and its promise has settled. */
+export function lockAction<In = Req, Out = Response>(
+  locker: Locker,
+  options: LockActionOptions<In, Out>,
+  handler: Handler<In, Out>,
+): Handler<In, Out>;
 export function lockAction(
   locker: Locker,
   options: LockActionOptions = {},
-  handler?: Handler<Params>,
-): RequestHandler<Params> {
+  handler?: Handler,
+): Handler {
   const guard = Guard.forAction(engineOf(locker, 'lockAction'), sources, options, handler);
   return function lockAction(req, res, next) {
     checkFramework(next, ENTRY);
@@ -67,6 +75,11 @@ export function lockAction(
 }
 
 /** Locks each request by the first rule that matches it. */
+export function lockRoutes<In = Req, Out = Response>(
+  locker: Locker,
+  routes: readonly LockRoute<In, Out>[],
+  shared?: LockActionOptions<In, Out>,
+): RequestHandler;
 export function lockRoutes(
   locker: Locker,
   routes: readonly LockRoute[],
@@ -79,16 +92,16 @@ export function lockRoutes(
     if (!route) return next();
     // The router sets them anew for whatever runs next.
     req.params = { ...req.params, ...route.params } as Request['params'];
-    serve(route.guard, req as Request<Params>, res, next);
+    serve(route.guard, req as Req, res, next);
   };
 }
 
 function serve(
   guard: ExpressGuard,
-  req: Request<Params>,
+  req: Req,
   res: Response,
   next: NextFunction,
-  handler?: Handler<Params>,
+  handler?: Handler,
 ): void {
   const refuse = (error: LockError): void => {
     if (guard.forwardsErrors || res.headersSent) return next(error);
@@ -132,8 +145,8 @@ function runHandler(handler: () => unknown, next: NextFunction, held?: RequestLo
 }
 
 async function runFallback(
-  admission: FallBack<Fallback<Params>>,
-  req: Request<Params>,
+  admission: FallBack<Fallback>,
+  req: Req,
   res: Response,
   passOn: (signal?: unknown) => void,
   refuse: (error: LockError) => void,

@@ -24,7 +24,11 @@ export type LockActionOptions<State = DefaultState, Custom = DefaultContext> = H
   Context<State, Custom>,
   Fallback<Context<State, Custom>>
 >;
-export type LockRoute = LockActionOptions & RouteMatch;
+export type LockRoute<State = DefaultState, Custom = DefaultContext> = LockActionOptions<
+  State,
+  Custom
+> &
+  RouteMatch;
 
 const ENTRY = 'reqlock/koa';
 /** Koa 3 streams these too. By tag, since naming `Response` makes Node load all of `fetch`. */
@@ -58,6 +62,11 @@ export function lockAction(
 }
 
 /** Locks each request by the first rule that matches it. */
+export function lockRoutes<State = DefaultState, Custom = DefaultContext>(
+  locker: Locker,
+  routes: readonly LockRoute<State, Custom>[],
+  shared?: LockActionOptions<State, Custom>,
+): Middleware<State, Custom>;
 export function lockRoutes(
   locker: Locker,
   routes: readonly LockRoute[],

@@ -14,25 +14,20 @@ const sendFile: Handler = ({ res }) =>
   void (res as Response).sendFile(thisFile, { dotfiles: 'allow' });
 
 const suite: Suite = (newSite, { handle, bare }) => {
-  it('releases before the bytes that complete a response are handed to Node', async () => {
+  it('releases within the write that completes a sendFile, which comes before end()', async () => {
     const site = newSite();
-    const heldAt: Record<string, Promise<unknown>> = {};
+    let atWrite: Promise<unknown> | undefined;
     const beneath = handle(({ res, next }) => {
-      for (const name of ['write', 'end'] as const) {
-        const real = res[name];
-        res[name] = ((...args: unknown[]) => {
-          heldAt[name] = site.locker.inspect('k');
-          return Reflect.apply(real, res, args);
-        }) as never;
-      }
+      const { write } = res;
+      res.write = (...args: unknown[]) => {
+        atWrite = site.locker.inspect('k');
+        return Reflect.apply(write, res, args);
+      };
       next();
     });
-    site.serve(beneath, site.lock(), site.ok);
-    site.app.route('get', '/file', beneath, site.lock(), handle(sendFile));
-    await site.send();
-    expect(await heldAt.end).to.be.null;
-    await site.send('/file', { method: 'get' });
-    expect(await heldAt.write).to.be.null;
+    site.serve(beneath, site.lock(), handle(sendFile));
+    await site.send('/', { method: 'get' });
+    expect(await atWrite).to.be.null;
   });
 
   it('releases after a sendFile that starts once the client has left', async () => {

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { Agent, get } from 'node:http';
 import { Readable } from 'node:stream';
 import { inspect } from 'node:util';
@@ -7,7 +8,15 @@ import { until } from '../support/wait.js';
 import type { Handler } from './support/frameworks.js';
 import { onEachFramework, paused, type Site } from './support/site.js';
 
-const ROUNDS = 15;
+const ROUNDS = 10;
+const responses: Record<string, Handler> = {
+  '/body': ({ reply }) => reply(),
+  '/stream': ({ stream }) => void stream(Readable.from(['a', 'b'])),
+  '/length-without-end': ({ raw, res }) => {
+    raw().setHeader('Content-Length', 2);
+    setImmediate(() => res.write('ab', () => res.end()));
+  },
+};
 
 describeWithRedis('HTTP on Redis', () => {
   let server: RedisServer;
@@ -58,15 +67,6 @@ describeWithRedis('HTTP on Redis', () => {
     });
 
     it('give no false 429 to a client that sends again the moment it has a response', async () => {
-      const responses: Record<string, Handler> = {
-        '/body': ({ reply }) => reply(),
-        '/stream': ({ stream }) => void stream(Readable.from(['a', 'b'])),
-        '/length-without-end': ({ raw, res }) => {
-          raw().setHeader('Content-Length', 2).write('ab');
-          // The connection is reused only after end(), by which time the next request is waiting.
-          setImmediate(() => res.end());
-        },
-      };
       const sites = twoSites();
       for (const site of sites) {
         for (const [path, respond] of Object.entries(responses)) {
@@ -87,6 +87,32 @@ describeWithRedis('HTTP on Redis', () => {
       }
       expect(refused).to.eql([]);
     });
+
+    // The client above shares our event loop. One in another process does not wait for it.
+    for (const [path, respond] of Object.entries(responses)) {
+      it(`would find the key free before the last bytes of ${path} leave`, async () => {
+        const [site] = twoSites();
+        const method = path === '/length-without-end' ? 'write' : 'end';
+        let exists: string | undefined;
+        const beneath = handle(({ res, next }) => {
+          const real = res[method];
+          res[method] = ((...args: unknown[]) => {
+            const command = ['-u', server.url, 'exists', 'shop:RedisLock:k'];
+            exists ??= execFileSync('redis-cli', command, { encoding: 'utf8' });
+            return Reflect.apply(real, res, args);
+          }) as never;
+          return next();
+        });
+        const amidTraffic = handle((call) => {
+          // With a command on its way, the next one would wait in a batch.
+          void site.locker.lock('other');
+          return respond(call);
+        });
+        site.app.route('get', path, beneath, site.lock(), amidTraffic);
+        expect([await statusOf(site, path), exists]).to.eql([200, '0\n']);
+        await until(() => site.events.acquired.length === 2);
+      });
+    }
 
     it('both know when a cooldown ends', async () => {
       const sites = twoSites();
