@@ -48,9 +48,12 @@ export class ResponseWatch {
     this.#realWrite = methods.write;
     this.#realEnd = methods.end;
     this.#outermostEnd = ResponseWatch.#end;
+    // Speed only. With its prototype swapped, as by Express, each response has a hidden class of
+    // its own, which makes every access slow. Redefining a plain `end` has V8 give that class up.
+    if (Object.getPrototypeOf(res) !== res.constructor.prototype) methods.end = ResponseWatch.#end;
+    Object.defineProperty(res, 'end', ResponseWatch.#endAccessor);
     methods.writeHead = ResponseWatch.#writeHead;
     methods.write = ResponseWatch.#write;
-    Object.defineProperty(res, 'end', ResponseWatch.#endAccessor);
     res.on('pipe', ResponseWatch.#pipe).on('unpipe', ResponseWatch.#unpipe);
     this.#stopListening = onClose(req, res, () => this.#close());
   }

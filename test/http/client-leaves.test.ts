@@ -3,7 +3,14 @@ import { expect } from 'chai';
 import sinon from 'sinon';
 import { aborted, gate, until } from '../support/wait.js';
 import type { Call, Handler } from './support/frameworks.js';
-import { leave, onEachFramework, paused, rawRequest, type Site } from './support/site.js';
+import {
+  leave,
+  onEachFramework,
+  openStream,
+  paused,
+  rawRequest,
+  type Site,
+} from './support/site.js';
 
 const failure = new Error('from the handler');
 
@@ -117,8 +124,7 @@ onEachFramework('a client that leaves', (newSite, { handle, json }) => {
 
   it('in the middle of a stream, frees the key', async () => {
     const site = newSite();
-    const source = new PassThrough();
-    source.write('first');
+    const source = openStream();
     site.serve(
       site.lock(),
       handle(({ stream }) => stream(source)),
@@ -150,9 +156,9 @@ onEachFramework('a client that leaves', (newSite, { handle, json }) => {
   it('is listened for without leaving listeners on a connection that is reused', async () => {
     const site = newSite();
     site.serve(site.lock({ timeOut: 60_000 }), site.ok);
-    const client = await site.open(...Array.from({ length: 4 }, () => rawRequest('/')));
-    await until(() => client.received.match(/200 OK/g)?.length === 4);
-    await until(() => site.ran[0]!.req.socket.listenerCount('close') <= 3);
+    const client = await site.open(...Array.from({ length: 20 }, () => rawRequest('/')));
+    await until(() => client.received.match(/200 OK/g)?.length === 20);
+    expect(site.ran[0]!.req.socket.listenerCount('close')).to.be.below(10);
   });
 
   describe('abortGrace', () => {

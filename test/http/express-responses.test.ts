@@ -1,12 +1,11 @@
-import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { PassThrough, pipeline, Readable } from 'node:stream';
+import { pipeline, Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'chai';
 import type { Response } from 'express';
 import { aborted, until } from '../support/wait.js';
 import type { Call, Handler } from './support/frameworks.js';
-import { leave, onEachFramework, paused, type Suite } from './support/site.js';
+import { leave, onEachFramework, openStream, paused, type Suite } from './support/site.js';
 
 const failure = new Error('from the handler');
 const thisFile = fileURLToPath(import.meta.url);
@@ -41,8 +40,7 @@ const suite: Suite = (newSite, { handle, bare }) => {
 
   it('releases when a pipeline fails', async () => {
     const site = newSite();
-    const source = new PassThrough();
-    source.write(randomBytes(8));
+    const source = openStream();
     site.serve(
       site.lock(),
       handle(({ res }) => pipeline(source, res, () => {})),

@@ -1,8 +1,7 @@
-import { PassThrough } from 'node:stream';
 import { expect } from 'chai';
 import { gate, until } from '../support/wait.js';
 import type { Handler } from './support/frameworks.js';
-import { leave, onEachFramework, paused } from './support/site.js';
+import { leave, onEachFramework, openStream, paused } from './support/site.js';
 
 const failure = new Error('from the handler');
 
@@ -107,8 +106,7 @@ onEachFramework('kinds of lock', (newSite, { handle, json }) => {
     for (const cools of [true, false]) {
       it(cools ? 'follows a stream that ends' : 'does not follow one that is cut off', async () => {
         const site = newSite();
-        const source = new PassThrough();
-        source.write('first');
+        const source = openStream();
         site.serve(
           site.lock({ cooldown }),
           handle(({ stream }) => stream(source)),

@@ -1,11 +1,17 @@
 import { once } from 'node:events';
 import { connect, constants, createServer, type IncomingHttpHeaders } from 'node:http2';
 import type { AddressInfo } from 'node:net';
-import { PassThrough } from 'node:stream';
 import { expect } from 'chai';
 import type { Context, Next } from 'koa';
 import { gate, until } from '../support/wait.js';
-import { leave, onEachFramework, paused, type Site, type Suite } from './support/site.js';
+import {
+  leave,
+  onEachFramework,
+  openStream,
+  paused,
+  type Site,
+  type Suite,
+} from './support/site.js';
 
 const failure = new Error('from the body');
 
@@ -47,8 +53,7 @@ const bodies: Suite = (newSite, { handle, major }) => {
 
   it('releases when a body stream fails', async () => {
     const site = newSite();
-    const source = new PassThrough();
-    source.write('first');
+    const source = openStream();
     site.serve(
       site.lock(),
       handle(({ stream }) => void stream(source)),
@@ -166,8 +171,7 @@ const http2: Suite = (newSite, { handle, major }) => {
 
   it('releases when a streamed body is cancelled', async () => {
     const site = newSite();
-    const source = new PassThrough();
-    source.write('first');
+    const source = openStream();
     site.serve(
       site.lock(),
       handle(({ stream }) => void stream(source)),

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import { connect, type AddressInfo, type Socket } from 'node:net';
+import { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect } from 'chai';
 import supertest from 'supertest';
@@ -132,6 +133,13 @@ export function paused(finish: Handler = (call) => call.reply()) {
     return finish(call);
   };
   return { handler, entered: entry.opened, resume: exit.open };
+}
+
+/** A stream that has said 'first', and is still open. */
+export function openStream() {
+  const source = new PassThrough();
+  source.write('first');
+  return source;
 }
 
 /** Hangs up, and waits until the server has seen it. */
