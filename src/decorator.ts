@@ -12,6 +12,8 @@ export interface DecoratorOptions<Args extends unknown[] = never[]>
   extends CommonOptions, CallOptions<Args> {
   /** Runs instead when the lock is busy, with the arguments and then the error: a method's name. */
   fallback?: string | ((...args: [...Args, LockError]) => unknown);
+  /** Passes the lock as the method's last parameter, for its `signal` and `fencingToken`. */
+  passLock?: boolean;
 }
 
 type AsyncMethod = (...args: never[]) => PromiseLike<unknown>;
@@ -86,13 +88,14 @@ function lockMethod(method: Method, name: string, locker: LockerSource, options:
   if (typeof locker === 'function') new Plan(DEFAULT_SETTINGS, sources, options, name);
   else planFor(engineOf(locker, WHERE));
 
+  const arity = method.length - (options.passLock ? 1 : 0);
+
   async function locked(this: Instance, ...args: unknown[]): Promise<unknown> {
     const engine = engineOf(
       typeof locker === 'function' ? inject(locker, this, name) : locker,
       WHERE,
     );
-    const work = (): unknown => method.apply(this, args);
-    if (options.skip && (await options.skip.apply(this, args))) return work();
+    if (options.skip && (await options.skip.apply(this, args))) return method.apply(this, args);
 
     const plan = planFor(engine);
     const keys = await plan.keysFor(args, this);
@@ -106,13 +109,14 @@ function lockMethod(method: Method, name: string, locker: LockerSource, options:
       const busy = plan.withErrorMsg(error, args, this);
       if (!options.fallback) throw busy;
       const waitedMs = performance.now() - startedAt;
-      return runFallback(options.fallback, this, padded(args, method.length), busy).catch(
+      return runFallback(options.fallback, this, padded(args, arity), busy).catch(
         (cause: unknown) => {
           throw engine.fallbackFailed(plan.policy, keys, waitedMs, busy, cause);
         },
       );
     }
-    return engine.runAndRelease(scope, lock, work);
+    const passed = options.passLock ? [...padded(args, arity), lock] : args;
+    return engine.runAndRelease(scope, lock, () => method.apply(this, passed));
   }
   return inheritMetadata(locked, method);
 }
@@ -137,7 +141,7 @@ async function runFallback(
   return await run.call(self, ...args, busy);
 }
 
-/** The error must not take the place of an optional argument that the caller left out. */
+/** The error or the lock must not take the place of an optional argument that the caller left out. */
 function padded(args: unknown[], length: number): unknown[] {
   return Array.from({ length: Math.max(args.length, length) }, (_, index) => args[index]);
 }

@@ -78,7 +78,7 @@ export const httpSchema: Schema = {
   hints,
 };
 export const decoratorSchema: Schema = {
-  rules: { ...common, ...perCall, fallback: either(someText, aFunction) },
+  rules: { ...common, ...perCall, fallback: either(someText, aFunction), passLock: aBoolean },
   hints,
 };
 export const manualSchema: Schema = {

@@ -222,6 +222,13 @@ for (const [style, decorate] of Object.entries(styles)) {
       expect(await isHeld()).to.be.false;
     });
 
+    it('passes the lock last under passLock, also after an omitted argument', async () => {
+      const options = { fencing: true, passLock: true };
+      const service = orders(options, (dto, lock) => [dto, lock.fencingToken]);
+      expect(await service.update('dto')).to.eql(['dto', 1]);
+      expect(await service.update()).to.eql([undefined, 2]);
+    });
+
     it('reaches its fencing token by re-entering', async () => {
       locker = createLocker({ store: 'memory', reentrant: true });
       const readToken = () => locker.withLock('k', (lock) => lock.fencingToken, { fencing: true });
