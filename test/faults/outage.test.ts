@@ -21,6 +21,14 @@ function inProxy(fault: (proxy: FaultProxy) => void): Outage {
   return { start: async ({ proxy }) => (fault(proxy), () => proxy.heal()) };
 }
 
+async function makeReadOnly({ admin, server }: Rig) {
+  // A master that never answers, so that the replica keeps its data.
+  const master = await FaultProxy.start(server.port);
+  master.refuse();
+  await admin.replicaof(master.host, master.port);
+  return () => admin.replicaof('NO', 'ONE').then(() => master.stop());
+}
+
 const OUTAGES: Record<string, Outage> = {
   'Redis is frozen': { start: async ({ server }) => (server.freeze(), () => server.thaw()) },
   'Redis is out of reach': inProxy((proxy) => proxy.refuse()),
@@ -34,13 +42,7 @@ const OUTAGES: Record<string, Outage> = {
   },
   'Redis is read-only': {
     reply: /^READONLY/,
-    async start({ admin, server }) {
-      // A master that never answers, so that the replica keeps its data.
-      const master = await FaultProxy.start(server.port);
-      master.refuse();
-      await admin.replicaof(master.host, master.port);
-      return () => admin.replicaof('NO', 'ONE').then(() => master.stop());
-    },
+    start: makeReadOnly,
   },
 };
 
@@ -84,6 +86,26 @@ describeWithRedis('a short outage', () => {
       { locker: { watchdogTimeout: WATCHDOG_MS } },
     );
   }
+
+  itSurvives(
+    'READONLY makes the client reconnect, in case the address now leads elsewhere',
+    async (rig) => {
+      const newestClient = async () =>
+        String(await rig.admin.client('LIST'))
+          .match(/^id=\d+/gm)!
+          .at(-1);
+      const before = await newestClient();
+      const end = await makeReadOnly(rig);
+      try {
+        await rejection(rig.locker.lock('order'));
+        await rig.recovered();
+        expect(await newestClient()).to.not.equal(before);
+      } finally {
+        await end();
+      }
+    },
+    { client: { reconnectOnError: ({ message }) => message.includes('READONLY') } },
+  );
 
   itSurvives('out of memory, holders of every kind can renew', async ({ locker, admin }) => {
     const holders = await holdEveryKind(locker, 'held', { expireTime: 10_000 });

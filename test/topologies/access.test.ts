@@ -22,7 +22,9 @@ function run(admin: Redis, [command, ...args]: string[]) {
 /** Redis logs a denial even where the script or the client passes over it. */
 async function denials(admins: Redis[]) {
   const log = await fromAll(admins, (admin) => admin.acl('LOG') as Promise<string[][]>);
-  return log.map((entry) => entry[entry.indexOf('object') + 1]);
+  const denied = log.map((entry) => entry[entry.indexOf('object') + 1]);
+  // ioredis's greeting, which Redis 7.0 cannot name in an ACL.
+  return denied.filter((object) => object !== 'client|setinfo');
 }
 
 describeWithRedis('a password', () => {

@@ -1,10 +1,10 @@
 import { expect } from 'chai';
 import type { Redis } from 'ioredis';
 import { finishAll, hold, holdEveryKind, KINDS } from '../faults/kinds.js';
-import { RedisCluster } from '../support/cluster.js';
+import type { RedisCluster } from '../support/cluster.js';
 import { describeWithRedis } from '../support/redis-server.js';
 import { until } from '../support/wait.js';
-import { IOREDIS, untilListening, untilNoLocks, useLockers } from './shared.js';
+import { IOREDIS, untilListening, untilNoLocks, useCluster, useLockers } from './shared.js';
 import { expectExclusionWhile } from './workload.js';
 
 const MIGRATIONS = 6;
@@ -14,11 +14,7 @@ describeWithRedis('a Cluster that migrates a slot', function () {
   const open = useLockers();
   let cluster: RedisCluster;
   let admins: Redis[];
-  before(async () => {
-    cluster = await RedisCluster.start();
-    admins = cluster.nodes.map((node) => node.client());
-  });
-  after(() => cluster.stop());
+  useCluster((started) => ({ cluster, admins } = started));
 
   /** Runs `step` while the slot of `key` is open on two masters and no key has moved. */
   function atStartOfMigration(key: string, step: () => Promise<unknown>) {

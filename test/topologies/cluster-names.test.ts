@@ -2,10 +2,17 @@ import { once } from 'node:events';
 import { expect } from 'chai';
 import type { Redis } from 'ioredis';
 import { within } from '../faults/stopwatch.js';
-import { RedisCluster } from '../support/cluster.js';
+import type { RedisCluster } from '../support/cluster.js';
 import { describeWithRedis } from '../support/redis-server.js';
 import { rejection, until } from '../support/wait.js';
-import { expectWokenBy, IOREDIS, untilListening, untilNoLocks, useLockers } from './shared.js';
+import {
+  expectWokenBy,
+  IOREDIS,
+  untilListening,
+  untilNoLocks,
+  useCluster,
+  useLockers,
+} from './shared.js';
 
 const PREFIX = 'RedisLock:';
 const ODD_NAMES = ['a{b', 'a{}b', 'a}b'];
@@ -18,11 +25,7 @@ describeWithRedis('keys and channels in a Cluster', () => {
   const open = useLockers();
   let cluster: RedisCluster;
   let admins: Redis[];
-  before(async () => {
-    cluster = await RedisCluster.start();
-    admins = cluster.nodes.map((node) => node.client());
-  });
-  after(() => cluster.stop());
+  useCluster((started) => ({ cluster, admins } = started));
 
   const onEveryMaster = (stem: string) =>
     admins.map((master, index) => {

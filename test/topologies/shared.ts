@@ -5,6 +5,7 @@ import { createLocker, type Locker, type LockerOptions } from '../../src/index.j
 import { blockEveryKind, everyKind, finishAll, holdEveryKind } from '../faults/kinds.js';
 import { hold, KINDS, keysOf, lockKeys } from '../faults/kinds.js';
 import { Stopwatch } from '../faults/stopwatch.js';
+import { RedisCluster } from '../support/cluster.js';
 import { rejection, until } from '../support/wait.js';
 
 export const IOREDIS = [
@@ -25,6 +26,16 @@ export function useLockers() {
     lockers.push(locker);
     return locker.on('unavailable', () => {}).on('lost', () => {});
   };
+}
+
+/** Call in a suite. Starts a Cluster for its tests, with a plain client of each master. */
+export function useCluster(onStart: (started: { cluster: RedisCluster; admins: Redis[] }) => void) {
+  let cluster: RedisCluster;
+  before(async () => {
+    cluster = await RedisCluster.start();
+    onStart({ cluster, admins: cluster.nodes.map((node) => node.client()) });
+  });
+  after(() => cluster.stop());
 }
 
 export async function fromAll<Item>(admins: Redis[], ask: (admin: Redis) => Promise<Item[]>) {

@@ -25,12 +25,13 @@ export class Batcher {
   /** `next`, on the same key, runs straight after `operation` in the same script. */
   add(operation: Operation, next?: Operation): void {
     // By key rather than by slot: a migrating slot refuses a script over several missing keys.
-    const lane = this.#inCluster ? operation.key : '';
+    const lane = this.#inCluster ? operation.key : operation.script.sha;
     let batch = this.#open.get(lane);
     if (batch && batch[0]!.script !== operation.script) {
       this.#sendOpen(lane, batch);
       batch = undefined;
     }
+    if (!this.#inCluster && this.#open.size > (batch ? 1 : 0)) this.#keepOrder(operation);
     if (!batch && this.#inFlight === 0) {
       return this.#send(next ? [operation, next] : [operation]);
     }
@@ -53,6 +54,14 @@ export class Batcher {
   async drain(deadline: number): Promise<void> {
     this.flush();
     while (this.#inFlight > 0 && performance.now() < deadline) await pause(1);
+  }
+
+  /** Sends the batches of other scripts that have an earlier operation on this one's key. */
+  #keepOrder({ key, script }: Operation): void {
+    for (const [lane, batch] of this.#open) {
+      if (lane !== script.sha && batch.some((each) => each.key === key))
+        this.#sendOpen(lane, batch);
+    }
   }
 
   #sendOpen(lane: string, batch: Operation[]): void {

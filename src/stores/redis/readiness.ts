@@ -1,7 +1,7 @@
 import { isCluster, isErrorReply, masterOf, type Client } from './client.js';
 
-/** Unanswered commands on one server beyond which we send it no more. */
-const MAX_BACKLOG = 1000;
+/** Unanswered commands, each up to a batch, beyond which a suspect server is sent no more. */
+const MAX_BACKLOG = 250;
 const SLOT_REFRESH_MS = 250;
 
 /** Knows whether a command sent now would go out, rather than pile up in ioredis. */
