@@ -98,7 +98,7 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     check(work, aFunction, 'The second argument of withLock');
     const scope = this.#scopeOf(options);
     const lock = await this.#acquire(key, options, scope, 'withLock');
-    return this.#engine.runAndRelease(scope, lock, () => work(lock));
+    return await this.#engine.runAndRelease(scope, lock, () => work(lock));
   }
 
   inspect(key: string, options?: KeyOptions): Promise<LockInfo | null> {

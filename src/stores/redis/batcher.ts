@@ -1,11 +1,12 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { StoreError } from '../store.js';
 import { isCluster } from './client.js';
-import { refusal, type Call, type Connection, type Receipt } from './connection.js';
+import { refusal, type Call, type Connection } from './connection.js';
+import type { Receipt } from './receipt.js';
 import { toArguments, type Operation } from './operation.js';
 
 /** Small enough that Redis works on one batch while Node builds the next. */
-const BATCH_SIZE = 16;
+const BATCH_SIZE = 32;
 /** Nobody waits for a renewal, so fewer commands matter more. */
 const RENEWAL_BATCH_SIZE = 250;
 
@@ -66,7 +67,8 @@ export class Batcher {
 
   #sendOpen(lane: string, batch: Operation[]): void {
     this.#open.delete(lane);
-    this.#send(batch);
+    // Emptied, because the Map's outgrown tables keep what was in them. See roster.ts.
+    this.#send(batch.splice(0));
   }
 
   readonly #endOfTurn = (): void => {
@@ -79,7 +81,7 @@ export class Batcher {
     deadline = performance.now() + this.#connection.timeoutMs,
     earlier?: Receipt,
   ): void {
-    const { keys, args } = toArguments(batch, this.#inCluster);
+    const { keys, json } = toArguments(batch, this.#inCluster);
     const fail = (operation: Operation, error: StoreError, receipt: Receipt): void => {
       if (batch.length > 1 && mayPassAlone(error)) this.#send([operation], deadline, receipt);
       else operation.fail(error, receipt);
@@ -87,7 +89,7 @@ export class Batcher {
     const call: Call = {
       script: batch[0]!.script,
       keys,
-      args,
+      json,
       deadline,
       inBackground: batch.every(isInBackground),
       answer: (replies, receipt) => {

@@ -1,7 +1,7 @@
-import type { Command } from 'ioredis';
 import { StoreError } from '../store.js';
 import { directView, isErrorReply, openUrl, type Client } from './client.js';
 import { Readiness } from './readiness.js';
+import { Receipt } from './receipt.js';
 import type { Script } from './script.js';
 
 /** How often calls that wait for a backlog to clear look again. */
@@ -13,7 +13,7 @@ const SILENT_TIMEOUTS = 5;
 export interface Call {
   readonly script: Script;
   readonly keys: string[];
-  readonly args: string[];
+  readonly json: string;
   /** The `performance.now()` at which it fails unanswered. */
   readonly deadline: number;
   readonly inBackground: boolean;
@@ -21,19 +21,9 @@ export interface Call {
   fail(error: StoreError, receipt: Receipt): void;
 }
 
-export interface Receipt {
-  /** When it was first handed to ioredis; 0 if never, so that it cannot have run. */
-  sentAt: number;
-  /** Above 1, it may have run before the run that answered. */
-  writes: number;
-  /** Where it was last written. */
-  socket: unknown;
-  /** ioredis's own promise: a call that we gave up on can run until this settles. */
-  pending: Promise<unknown> | undefined;
-}
-
-interface Flight extends Receipt {
+interface Flight {
   readonly call: Call;
+  readonly receipt: Receipt;
   timer: NodeJS.Timeout | undefined;
 }
 
@@ -47,7 +37,7 @@ export class Connection {
   /** Calls not yet sent. They wait here, where their deadline can remove them. */
   readonly #parked = new Set<Flight>();
   #pollTimer: NodeJS.Timeout | undefined;
-  #sending: Flight | undefined;
+  #sending: Receipt | undefined;
   #silentSince = Infinity;
   #closed = false;
 
@@ -56,20 +46,12 @@ export class Connection {
     this.client = own?.client ?? (redis as Client);
     this.timeoutMs = timeoutMs;
     this.#closeOwnClient = own?.close;
-    this.#view = directView(this.client, (command) => countWrites(command, this.#sending!));
+    this.#view = directView(this.client, (command) => this.#sending!.track(command));
     this.#readiness = new Readiness(this.client, () => this.#unpark());
   }
 
-  /** `earlier` is of a call that carried the same work, and whose last run did not do it. */
   run(call: Call, earlier?: Receipt): void {
-    const flight: Flight = {
-      call,
-      sentAt: earlier ? earlier.sentAt : 0,
-      writes: earlier ? earlier.writes - 1 : 0,
-      socket: undefined,
-      pending: undefined,
-      timer: undefined,
-    };
+    const flight: Flight = { call, receipt: new Receipt(earlier), timer: undefined };
     const leftMs = Math.max(Math.ceil(call.deadline - performance.now()), 1);
     flight.timer = setTimeout(this.#expire, leftMs, flight);
     if (call.inBackground) flight.timer.unref();
@@ -91,17 +73,18 @@ export class Connection {
   }
 
   #send(flight: Flight, withSource: boolean): void {
-    const { script, keys, args } = flight.call;
-    flight.sentAt ||= performance.now();
-    this.#sending = flight;
-    flight.pending = withSource
-      ? this.#view.eval(script.source, keys.length, keys as never, args as never)
-      : this.#view.evalsha(script.sha, keys.length, keys as never, args as never);
+    const { script, keys, json } = flight.call;
+    const { receipt } = flight;
+    receipt.sentAt ||= performance.now();
+    this.#sending = receipt;
+    receipt.pending = withSource
+      ? this.#view.eval(script.source, keys.length, ...keys, json)
+      : this.#view.evalsha(script.sha, keys.length, ...keys, json);
     this.#sending = undefined;
-    flight.pending.then(
+    receipt.pending.then(
       (replies) => {
         this.#silentSince = Infinity;
-        if (this.#land(flight)) flight.call.answer(replies as unknown[], flight);
+        if (this.#land(flight)) flight.call.answer(replies as unknown[], receipt);
       },
       (error: Error) => this.#rejected(flight, error),
     );
@@ -110,7 +93,7 @@ export class Connection {
   #rejected(flight: Flight, error: Error): void {
     if (!flight.timer) return;
     if (error.message.startsWith('NOSCRIPT')) {
-      flight.writes--;
+      flight.receipt.writes--;
       this.#send(flight, true);
     } else if (isErrorReply(error)) {
       this.#fail(flight, refusal(error));
@@ -175,7 +158,7 @@ export class Connection {
 
   #fail(flight: Flight, error: StoreError): void {
     this.#parked.delete(flight);
-    if (this.#land(flight)) flight.call.fail(error, flight);
+    if (this.#land(flight)) flight.call.fail(error, flight.receipt);
   }
 
   /** True the first time only: a reply can still come after the deadline. */
@@ -189,14 +172,4 @@ export class Connection {
 
 export function refusal(reply: Error): StoreError {
   return new StoreError('refused', 'Redis answered with an error', reply);
-}
-
-/** ioredis sends a command again after a reconnect, and tells nobody. */
-function countWrites(command: Command, receipt: Receipt): void {
-  const toWritable = command.toWritable.bind(command);
-  command.toWritable = (socket) => {
-    receipt.writes++;
-    receipt.socket = socket;
-    return toWritable(socket);
-  };
 }

@@ -1,6 +1,6 @@
 import slotOf from 'cluster-key-slot';
 import type { Claim, StoreError } from '../store.js';
-import type { Receipt } from './connection.js';
+import type { Receipt } from './receipt.js';
 import { formats } from './kinds/formats.js';
 import type { Script } from './script.js';
 
@@ -39,17 +39,18 @@ export function staysInOneSlot(claim: Claim): boolean {
   return sideKey === undefined || slotOf(sideKey) === slotOf(claim.key);
 }
 
+/** All but the keys go in one argument, since ioredis spends more on each than JSON does. */
 export function toArguments(
   operations: Operation[],
   inCluster: boolean,
-): { keys: string[]; args: string[] } {
+): { keys: string[]; json: string } {
   const keys: string[] = [];
-  const args = [inCluster ? 'cluster' : ''];
+  const args: unknown[] = [inCluster];
   for (const { script, name, key, owner, ms, sideKey, detail } of operations) {
     keys.push(key);
     if (script.hasSideKey) keys.push(sideKey!);
     args.push(name, owner, String(ms));
-    if (script.hasDetail) args.push(detail!);
+    if (script.hasDetail) args.push(detail);
   }
-  return { keys, args };
+  return { keys, json: JSON.stringify(args) };
 }

@@ -1,6 +1,6 @@
 import type { Claim, StoreError } from '../store.js';
 import type { Batcher } from './batcher.js';
-import type { Receipt } from './connection.js';
+import type { Receipt } from './receipt.js';
 import { operationOn } from './operation.js';
 
 const RETRY_MS = 200;

@@ -14,13 +14,14 @@ export interface Script {
 const PRELUDE = `
 local call, try = redis.call, redis.pcall
 local LOCK_CHANNEL, READ_WRITE_CHANNEL = '${LOCK_CHANNEL}', '${READ_WRITE_CHANNEL}'
-local op = {}
+local op, args = {}, cjson.decode(ARGV[1])
+local inCluster = args[1]
 
 -- A hash command on a key that may hold a stranger's value of another type, which gives nil.
 -- Any other error is raised: taken for "not held", it would report a loss and leave an orphan.
 local function onHash(command, key, field)
   local reply = try(command, key, field)
-  if type(reply) ~= 'table' then return reply end
+  if reply == 1 or type(reply) ~= 'table' then return reply end
   if not string.find(reply.err, 'WRONGTYPE') then error(reply) end
 end
 
@@ -32,8 +33,9 @@ end
 -- A channel that the ACL forbids, or that is in another slot, must not fail a release.
 local function announce(channel, key, message)
   channel = channel .. tagged(key)
-  if ARGV[1] == 'cluster' then try('spublish', channel, message) end
-  return 1 + (tonumber(try('publish', channel, message)) or 0)
+  if inCluster then try('spublish', channel, message) end
+  local listeners = try('publish', channel, message)
+  return listeners == 0 and 1 or 1 + (tonumber(listeners) or 0)
 end
 
 local function refusal(key, ttl)
@@ -57,8 +59,7 @@ end
  * sends a command again when the connection drops before its reply.
  *
  * KEYS     per operation: key [, sideKey]
- * ARGV[1]  'cluster' or ''
- * ARGV     then per operation: name, owner, ms [, detail]
+ * ARGV[1]  a JSON array: whether this is a Cluster, then per operation: name, owner, ms [, detail]
  * Reply    one entry per operation; an error in one does not stop the others. READONLY fails the
  *          script itself, which is how a client's `reconnectOnError` learns of a failover
  *
@@ -73,9 +74,9 @@ end
  */
 export function defineScript(lua: string, { hasSideKey = false, hasDetail = false } = {}): Script {
   const source = `${PRELUDE}${lua}
-local replies, k = {}, 1
-for a = 2, #ARGV, ${hasDetail ? 4 : 3} do
-  local ok, reply = pcall(op[ARGV[a]], KEYS[k], ARGV[a + 1], ARGV[a + 2], KEYS[k + 1], ARGV[a + 3])
+local replies, keys, k = {}, KEYS, 1
+for a = 2, #args, ${hasDetail ? 4 : 3} do
+  local ok, reply = pcall(op[args[a]], keys[k], args[a + 1], args[a + 2], keys[k + 1], args[a + 3])
   if not ok then
     reply = redis.error_reply(type(reply) == 'table' and reply.err or reply)
     if string.find(reply.err, 'READONLY') then return reply end
