@@ -12,8 +12,8 @@ export interface DecoratorOptions<Args extends unknown[] = never[]>
   extends CommonOptions, CallOptions<Args> {
   /** Runs instead when the lock is busy, with the arguments and then the error: a method's name. */
   fallback?: string | ((...args: [...Args, LockError]) => unknown);
-  /** Passes the lock as the method's last parameter, for its `signal` and `fencingToken`. */
-  passLock?: boolean;
+  /** The position, from 0, of a parameter that receives the lock. */
+  lockArg?: number;
 }
 
 type AsyncMethod = (...args: never[]) => PromiseLike<unknown>;
@@ -88,7 +88,7 @@ function lockMethod(method: Method, name: string, locker: LockerSource, options:
   if (typeof locker === 'function') new Plan(DEFAULT_SETTINGS, sources, options, name);
   else planFor(engineOf(locker, WHERE));
 
-  const arity = method.length - (options.passLock ? 1 : 0);
+  const { lockArg } = options;
 
   async function locked(this: Instance, ...args: unknown[]): Promise<unknown> {
     const engine = engineOf(
@@ -99,23 +99,26 @@ function lockMethod(method: Method, name: string, locker: LockerSource, options:
 
     const plan = planFor(engine);
     const keys = await plan.keysFor(args, this);
-    const { scope } = engine;
+    const scope = engine.context.current;
     const startedAt = performance.now();
     let lock: HeldLock;
     try {
       lock = await engine.acquire(keys, plan.policy, scope);
     } catch (error) {
       if (!isLockError(error) || error.code !== 'LOCK_BUSY') throw error;
-      const busy = plan.withErrorMsg(error, args, this);
+      const busy = await plan.withErrorMsg(error, args, this);
       if (!options.fallback) throw busy;
       const waitedMs = performance.now() - startedAt;
-      return runFallback(options.fallback, this, padded(args, arity), busy).catch(
-        (cause: unknown) => {
-          throw engine.fallbackFailed(plan.policy, keys, waitedMs, busy, cause);
-        },
-      );
+      return runFallback(
+        options.fallback,
+        this,
+        padded(args, lockArg ?? method.length),
+        busy,
+      ).catch((cause: unknown) => {
+        throw engine.fallbackFailed(plan.policy, keys, waitedMs, busy, cause);
+      });
     }
-    const passed = options.passLock ? [...padded(args, arity), lock] : args;
+    const passed = lockArg === undefined ? args : padded(args, lockArg + 1).with(lockArg, lock);
     return engine.runAndRelease(scope, lock, () => method.apply(this, passed));
   }
   return inheritMetadata(locked, method);

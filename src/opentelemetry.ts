@@ -111,7 +111,7 @@ function censusOf(meter: Meter): Set<Engine> {
           counts.get(name)![state]++;
         }
       }
-      if (engine.isClosed) engines.delete(engine);
+      if (engine.state === 'closed') engines.delete(engine);
     }
     for (const [name, count] of counts) {
       result.observe(held, count.held, { 'reqlock.name': name });

@@ -5,7 +5,8 @@ import type { LockEvent } from './events.js';
 import { isBroken, type Origin, type Part } from './held-lock.js';
 import { Hold } from './hold.js';
 import { redisKeys, type Policy } from './policy.js';
-import { borrow, findLender, isDowngrade, type Scope } from './reentry.js';
+import { findOuter, reenter } from './reentry.js';
+import type { Scope } from './scope.js';
 import type { Services } from './services.js';
 import type { Turn } from './wait-queue.js';
 import type { Denial } from './waiting.js';
@@ -30,11 +31,11 @@ export class Acquisition implements Origin {
 
   /** Whether it needs no key beyond those that its caller holds. */
   get isReentry(): boolean {
-    return this.keys.every((key) => findLender(this.#services, this.#scope, key));
+    return this.keys.every((key) => findOuter(this.#services, this.#scope, key));
   }
 
   /** `onEnd` is called once nothing of it is on its way to the store. */
-  async run(onEnd: () => void): Promise<Part[] | Denial> {
+  async run(onEnd: (acquisition: Acquisition) => void): Promise<Part[] | Denial> {
     try {
       for (let retries = this.policy.retryTimes; ; retries--) {
         const denial = await this.#attempt();
@@ -46,7 +47,7 @@ export class Acquisition implements Origin {
       void this.dropParts();
       throw error;
     } finally {
-      onEnd();
+      onEnd(this);
     }
   }
 
@@ -57,9 +58,10 @@ export class Acquisition implements Origin {
 
   /** Never rejects: the store retries a release that fails. */
   dropParts(): Promise<unknown> {
-    const releases = this.#parts.splice(0).map(({ hold, loan }) => {
+    const releases = this.#parts.splice(0).map(async ({ hold, lender, nest }) => {
       if (this.policy.renewed) this.#services.watchdog.remove(hold);
-      return loan ? Promise.resolve(loan.giveBack()) : hold.release(0);
+      nest?.leave();
+      if (!lender) await hold.release(0);
     });
     return Promise.allSettled(releases);
   }
@@ -81,7 +83,7 @@ export class Acquisition implements Origin {
         const broken = this.#parts.find(isBroken);
         if (!broken) return undefined;
         // A key whose outer lock has just ended is taken afresh, however late it is.
-        if (!broken.loan && performance.now() > deadline) {
+        if (!broken.lender && performance.now() > deadline) {
           throw new StoreError('refused', 'The lease ended before the lock was complete');
         }
         await this.dropParts();
@@ -94,22 +96,19 @@ export class Acquisition implements Origin {
 
   #take(key: string, deadline: number): Promise<Turn | Part | Denial> {
     const { policy, cancellation } = this;
-    const { store, waiting } = this.#services;
-    const lender = findLender(this.#services, this.#scope, key);
-    if (lender && !isDowngrade(lender, policy)) {
-      return borrow(this.#services, lender, policy, { deadline, cancellation });
-    }
-    if (lender || policy.waitMs === 0) return store.acquire(this.#claim(key, lender?.hold.claim));
-    const newClaim = (): Claim => this.#claim(key, undefined);
-    return waiting.acquire({ newClaim, deadline, cancellation }, policy.maxWaiters);
+    const outer = findOuter(this.#services, this.#scope, key);
+    if (!outer && policy.waitMs === 0) return this.#services.store.acquire(this.#claim(key));
+    const wish = { newClaim: () => this.#claim(key), deadline, cancellation };
+    if (outer) return reenter(this.#services, outer, policy, wish);
+    return this.#services.waiting.acquire(wish, policy.maxWaiters);
   }
 
-  #claim(key: string, write: Claim | undefined): Claim {
+  #claim(key: string): Claim {
     const { kind, leaseMs, permits, minReplicas } = this.policy;
-    const owner = this.#services.newOwner();
-    return { key, owner, kind, leaseMs, permits, minReplicas, writer: write?.owner };
+    return { key, owner: this.#services.newOwner(), kind, leaseMs, permits, minReplicas };
   }
 
+  /** Adds what was taken to the parts, or returns it if it is a denial. */
   #keep(taken: Turn | Part | Denial): Denial | undefined {
     if ('granted' in taken && !taken.granted) return taken;
     const part = 'granted' in taken ? { hold: new Hold(this.#services, taken) } : taken;
@@ -120,7 +119,7 @@ export class Acquisition implements Origin {
 
   /** The wait for a later key has used up some of the earlier keys' leases. */
   async #restoreLeases(): Promise<void> {
-    const earlier = this.#parts.slice(0, -1).filter(({ loan }) => !loan);
+    const earlier = this.#parts.slice(0, -1).filter(({ lender }) => !lender);
     await Promise.all(earlier.map(({ hold }) => hold.renew(this.policy.leaseMs)));
     this.cancellation.throwIfCancelled();
   }
@@ -130,7 +129,9 @@ export class Acquisition implements Origin {
     const { redisTimeout } = this.#services.settings;
     return Timer.foreground(deadline + redisTimeout, () => {
       const message = `Redis did not answer for every key within ${redisTimeout} ms`;
-      this.cancellation.cancel(new StoreError('unreachable', message));
+      // A Redis that granted a key is within reach: a long cart must not earn 'proceed'.
+      const reason = this.#parts.length > 0 ? 'refused' : 'unreachable';
+      this.cancellation.cancel(new StoreError(reason, message));
     });
   }
 }

@@ -1,7 +1,5 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import { addAbortListener } from 'node:events';
-import { MemoryStore } from '../stores/memory/memory-store.js';
 import type { Store } from '../stores/store.js';
 import { Timer } from '../timer.js';
 import { Acquisition } from './acquisition.js';
@@ -10,15 +8,14 @@ import { isLockError, lostError, restateBusy, type LockError } from './errors.js
 import type { Events } from './events.js';
 import { HeldLock, isBroken, type Part } from './held-lock.js';
 import { redisKeys, type Policy, type Settings } from './policy.js';
-import type { Scope } from './reentry.js';
 import { Roster } from './roster.js';
+import { ScopeContext, type Scope } from './scope.js';
 import type { Services } from './services.js';
 import { Waiting, type Denial } from './waiting.js';
 import { Watchdog } from './watchdog.js';
 
 /** Registered, so that an adapter from the CommonJS build can use an ESM locker. */
 export const ENGINE = Symbol.for('reqlock.engine');
-export const NO_LOCKS: Scope = [];
 
 export function engineOf(locker: unknown, where: string): Engine {
   const engine = (locker as { [ENGINE]?: Engine } | null | undefined)?.[ENGINE];
@@ -30,34 +27,31 @@ export function engineOf(locker: unknown, where: string): Engine {
 export class Engine {
   readonly settings: Settings;
   readonly events: Events;
-  isClosed = false;
+  readonly context: ScopeContext;
+  state: 'open' | 'draining' | 'closed' = 'open';
   readonly #services: Services;
-  readonly #context: AsyncLocalStorage<Scope> | undefined;
+
   readonly #acquisitions = new Roster<Acquisition>();
   readonly #locks = new Roster<HeldLock>();
-  #closing: Promise<void> | undefined;
-  #onProgress: (() => void) | undefined;
+  /** What `close` checks each time that a lock or an acquisition ends. */
+  readonly #closeChecks = new Set<() => void>();
+  #shutdown: Promise<void> | undefined;
 
   constructor(store: Store, settings: Settings, events: Events) {
     const id = randomUUID();
     let owners = 0;
     this.settings = settings;
     this.events = events;
-    this.#context = settings.reentrant ? new AsyncLocalStorage() : undefined;
+    this.context = new ScopeContext(settings.reentrant);
     this.#services = {
       settings,
       store,
       events,
       waiting: new Waiting(store),
-      gates: new Waiting(new MemoryStore()),
+      context: this.context,
       watchdog: new Watchdog(settings.watchdogTimeout),
       newOwner: () => `${id}:${++owners}`,
     };
-  }
-
-  /** The locks of the calling code, under `reentrant`. */
-  get scope(): Scope {
-    return this.#context?.getStore() ?? NO_LOCKS;
   }
 
   /** Rejects with a LockError, or with the signal's reason. */
@@ -69,19 +63,20 @@ export class Engine {
   ): Promise<HeldLock> {
     signal?.throwIfAborted();
     const acquisition = new Acquisition(this.#services, keys, policy, scope);
-    // A holder that is being drained may still need its nested calls to finish.
-    if (this.#closing && !acquisition.isReentry) throw closedError();
+    this.#refuseIfClosing(acquisition);
 
     const { cancellation } = acquisition;
     const listener = signal && addAbortListener(signal, () => cancellation.cancel(signal.reason));
     let result: Part[] | Denial;
     try {
-      const attempts = this.#run(acquisition);
-      // Without a signal or a cut-off, only a wait is ever cancelled, and that ends by itself.
+      this.#acquisitions.add(acquisition);
+      const attempts = acquisition.run(this.#forgetAcquisition);
+      // A signal, or the cut-off for several keys, does not wait for a command's answer.
       result = await (signal || keys.length > 1 ? cancellation.interrupt(attempts) : attempts);
       cancellation.throwIfCancelled();
-      if (this.#closing && !acquisition.isReentry) throw closedError();
+      this.#refuseIfClosing(acquisition);
     } catch (error) {
+      // It may have been complete by the time that it was cancelled.
       void acquisition.dropParts();
       throw this.#failure(acquisition, error);
     } finally {
@@ -91,17 +86,11 @@ export class Engine {
 
     const lock = new HeldLock(this.#services, acquisition, result);
     this.#locks.add(lock);
-    lock.onOver(this.#forget);
+    lock.onOver(this.#forgetLock);
     if (this.events.isHeard('acquired')) this.events.emit('acquired', acquisition.describe());
     // An outer lock can end in the few microtasks since the acquisition last looked.
     if (result.some(isBroken)) lock.lose(lostError('it ended as it was granted'));
     return lock;
-  }
-
-  /** Runs `work` so that, under `reentrant`, the calls inside it can re-enter `lock`. */
-  within<Result>(scope: Scope, lock: HeldLock, work: () => Result): Result {
-    if (!this.#context) return work();
-    return this.#context.run([...scope.filter(({ isHeld }) => isHeld), lock], work);
   }
 
   /** The result of `work` stands whatever became of the lock, since a caller would repeat it. */
@@ -112,7 +101,7 @@ export class Engine {
   ): Promise<Result> {
     let succeeded = false;
     try {
-      const result = await this.within(scope, lock, work);
+      const result = await this.context.enter(scope, lock, work);
       succeeded = true;
       return result;
     } finally {
@@ -150,15 +139,17 @@ export class Engine {
     };
   }
 
-  close(drainMs: number, force: boolean): Promise<void> {
-    return (this.#closing ??= this.#shutDown(performance.now() + drainMs, force));
-  }
-
-  async #shutDown(drainUntil: number, force: boolean): Promise<void> {
+  /** A second call can cut the first one's drain short. */
+  async close(drainMs: number, force: boolean): Promise<void> {
+    if (this.state === 'open') this.state = 'draining';
     for (const acquisition of this.#acquisitions.snapshot()) {
       if (!acquisition.isReentry) acquisition.cancellation.cancel(closedError());
     }
-    await this.#until(() => this.#locks.size === 0, drainUntil);
+    await this.#until(() => this.#locks.size === 0, performance.now() + drainMs);
+    await (this.#shutdown ??= this.#shutDown(force));
+  }
+
+  async #shutDown(force: boolean): Promise<void> {
     for (const lock of this.#locks.snapshot()) {
       lock.lose(lostError('the locker was closed'));
       if (force) void lock.unlock();
@@ -169,32 +160,36 @@ export class Engine {
     const deadline = performance.now() + this.settings.redisTimeout;
     await this.#until(() => this.#acquisitions.size === 0, deadline);
     await this.#services.store.close(deadline);
-    this.isClosed = true;
+    this.state = 'closed';
   }
 
   #until(isDone: () => boolean, deadline: number): Promise<void> {
     return new Promise((resolve) => {
-      const timer = Timer.foreground(deadline, resolve);
-      this.#onProgress = () => {
-        if (!isDone()) return;
+      const check = (): void => void (isDone() && stop());
+      const stop = (): void => {
         timer.cancel();
+        this.#closeChecks.delete(check);
         resolve();
       };
-      this.#onProgress();
+      const timer = Timer.foreground(deadline, stop);
+      this.#closeChecks.add(check);
+      check();
     });
   }
 
-  #run(acquisition: Acquisition): Promise<Part[] | Denial> {
-    this.#acquisitions.add(acquisition);
-    return acquisition.run(() => {
-      this.#acquisitions.delete(acquisition);
-      this.#onProgress?.();
-    });
+  /** A holder that is being drained may still need its nested calls to finish. */
+  #refuseIfClosing(acquisition: Acquisition): void {
+    if (this.state !== 'open' && !acquisition.isReentry) throw closedError();
   }
 
-  readonly #forget = (lock: HeldLock): void => {
+  readonly #forgetAcquisition = (acquisition: Acquisition): void => {
+    this.#acquisitions.delete(acquisition);
+    if (this.state !== 'open') this.#closeChecks.forEach((check) => check());
+  };
+
+  readonly #forgetLock = (lock: HeldLock): void => {
     this.#locks.delete(lock);
-    this.#onProgress?.();
+    if (this.state !== 'open') this.#closeChecks.forEach((check) => check());
   };
 
   #busy(acquisition: Acquisition, { cooling, freeAt, cause }: Denial): LockError {
@@ -213,7 +208,7 @@ export class Engine {
     const error = fromStoreError(thrown);
     if (error === thrown || !isLockError(error) || error.code !== 'LOCK_UNAVAILABLE') return error;
     // 'proceed' must not run a handler unlocked while the locker closes.
-    if (this.#closing) return closedError();
+    if (this.state !== 'open') return closedError();
     this.events.emit('unavailable', acquisition.describe(error));
     return error;
   }

@@ -51,19 +51,20 @@ export class Events {
       const advice = `Listen to the locker's '${event}' event for details.`;
       this.warn(payload.name, `${WARNINGS[event]}${summarise(payload.error)}. ${advice}`);
     }
-    const failed = (): void => this.warn(payload.name, `has a '${event}' listener that threw.`);
+    const failed = (error: unknown): void =>
+      this.warn(payload.name, `has a '${event}' listener that threw.`, error);
     for (const listener of listeners) {
       try {
         const result: unknown = Reflect.apply(listener, this.#emitter, [payload]);
         if (result instanceof Promise) result.catch(failed);
-      } catch {
-        failed();
+      } catch (error) {
+        failed(error);
       }
     }
   }
 
   /** The same warning appears once a minute at most. */
-  warn(name: string, text: string): void {
+  warn(name: string, text: string, error?: unknown): void {
     const message = `The lock ${JSON.stringify(name)} ${text}`;
     if (performance.now() > this.#quietUntil) {
       this.#warned.clear();
@@ -71,7 +72,8 @@ export class Events {
     }
     if (this.#warned.has(message)) return;
     this.#warned.add(message);
-    process.emitWarning(message, 'ReqlockWarning');
+    const detail = error instanceof Error ? error.stack : undefined;
+    process.emitWarning(message, { type: 'ReqlockWarning', detail });
   }
 }
 

@@ -1,4 +1,4 @@
-// Speed only: without this file a local waiter would get the key as any other does, a little later.
+// Speed only: a plain release would give a local waiter the key too, a little later.
 import type { Parting, Released, Store } from '../stores/store.js';
 import type { Turn, WaitQueue } from './wait-queue.js';
 
@@ -8,12 +8,16 @@ const MAX_HAND_OFFS = 8;
 const HEAD_START_MS = 2;
 /** A waiter that is far away, or a cold JVM, needs a longer one now and then. */
 const LONG_STREAK_MS = 1000;
-const LONG_HEAD_START_MS = 50;
+const LONG_HEAD_START_MS = 40;
 
-/** Releases a key that has local waiters: straight to the first of them, a few times in a row. */
+/**
+ * Releases a key that has local waiters: straight to the first of them, a few times in a row.
+ * `rivals` wait in this process for the same key as another kind.
+ */
 export function releaseToQueue(
   store: Store,
   queue: WaitQueue,
+  rivals: WaitQueue[],
   { claim, since, streak = { handOffs: 0, since } }: Turn,
   parting: Parting,
 ): Promise<Released> {
@@ -40,7 +44,10 @@ export function releaseToQueue(
   const unbroken = isLong ? undefined : { handOffs: 0, since: streak.since };
   released = store.release(claim, parting);
   released.then(
-    (result) => resume(result === 'awaited' ? headStartMs : 0, unbroken),
+    (result) => {
+      for (const rival of rivals) rival.look();
+      resume(result === 'awaited' || rivals.length > 0 ? headStartMs : 0, unbroken);
+    },
     () => resume(0, undefined),
   );
   return released;

@@ -4,18 +4,21 @@ import type { LockEvent } from './events.js';
 import type { Hold } from './hold.js';
 import type { Lock } from './lock.js';
 import type { Policy } from './policy.js';
-import { lease } from './schemas.js';
+import { aPromise, lease } from './schemas.js';
 import type { Services } from './services.js';
 import { check } from './validate.js';
 
-/** One key of a lock: its own hold, or one that an outer lock lends it. */
+/** One key of a lock. */
 export interface Part {
   readonly hold: Hold;
-  readonly loan?: { readonly lender: HeldLock; giveBack(): void };
+  /** The outer lock whose hold it is, unless it is the lock's own. */
+  readonly lender?: HeldLock;
+  /** Its turn among the calls nested in an outer lock on the key. */
+  readonly nest?: { readonly outer: HeldLock; leave(): void };
 }
 
-export function isBroken({ hold, loan }: Part): boolean {
-  return loan ? !loan.lender.isHeld : hold.loss !== undefined;
+export function isBroken({ hold, lender }: Part): boolean {
+  return lender ? !lender.isHeld : hold.loss !== undefined;
 }
 
 export interface Origin {
@@ -49,8 +52,8 @@ export class HeldLock implements Lock {
     this.#parts = parts;
     this.keys = origin.keys;
     this.fencingToken = origin.policy.kind === 'fenced' ? parts[0]!.hold.token : undefined;
-    for (const { hold, loan } of parts) {
-      if (loan) (loan.lender.#borrowers ??= new Set()).add(this);
+    for (const { hold, lender } of parts) {
+      if (lender) (lender.#borrowers ??= new Set()).add(this);
       else hold.lock = this;
     }
   }
@@ -87,6 +90,7 @@ export class HeldLock implements Lock {
   }
 
   waitUntil(work: PromiseLike<unknown>): void {
+    check(work, aPromise, 'The argument of waitUntil');
     const unpin = this.pin();
     Promise.resolve(work).then(unpin, unpin);
   }
@@ -95,14 +99,14 @@ export class HeldLock implements Lock {
     await this.finish(false);
   }
 
-  /** Puts off the release that `finish` asks for, of this lock and its lenders, until unpinned. */
+  /** Puts off the release that `finish` asks for, of this lock and its outer ones, until unpinned. */
   pin(): () => void {
     this.#pins++;
-    const unpinLenders = this.#parts.map(({ loan }) => loan?.lender.pin());
+    const unpinOuters = this.#parts.map(({ nest }) => nest?.outer.pin());
     return () => {
       this.#pins--;
       if (this.#succeeded !== undefined) void this.finish(this.#succeeded);
-      for (const unpin of unpinLenders) unpin?.();
+      for (const unpin of unpinOuters) unpin?.();
     };
   }
 
@@ -152,10 +156,10 @@ export class HeldLock implements Lock {
     if (this.#released) return this.#released;
     const earnedMs = mayCool && this.#succeeded ? this.#policy.cooldownMs : 0;
     const releases: Promise<Released>[] = [];
-    for (const { hold, loan } of this.#parts) {
+    for (const { hold, lender, nest } of this.#parts) {
       hold.cooldownMs = Math.max(hold.cooldownMs, earnedMs);
-      if (loan) loan.giveBack();
-      else releases.push(hold.release(mayCool ? hold.cooldownMs : 0));
+      nest?.leave();
+      if (!lender) releases.push(hold.release(mayCool ? hold.cooldownMs : 0));
     }
     this.#released = (releases.length === 1 ? releases[0]! : allReleased(releases)).then(
       (result) => this.#confirm(result),
@@ -180,9 +184,9 @@ export class HeldLock implements Lock {
   }
 
   #standDown(loss?: LockError): void {
-    for (const { hold, loan } of this.#parts) {
+    for (const { hold, lender } of this.#parts) {
       if (this.#policy.renewed) this.#services.watchdog.remove(hold);
-      if (loan) loan.lender.#borrowers?.delete(this);
+      if (lender) lender.#borrowers?.delete(this);
       else hold.stopClock();
     }
     for (const listener of this.#whenOver) listener(this);
@@ -192,8 +196,11 @@ export class HeldLock implements Lock {
   }
 
   #report(loss: LockError): void {
-    this.#controller?.abort(loss);
-    this.#services.events.emit('lost', this.describe(loss));
+    // A shared timer runs in the context of whoever started it, whose locks a listener must not get.
+    this.#services.context.leave(() => {
+      this.#controller?.abort(loss);
+      this.#services.events.emit('lost', this.describe(loss));
+    });
   }
 }
 

@@ -1,7 +1,7 @@
 import { keyError } from './errors.js';
 
-export const MAX_KEYS = 100;
-export const MAX_KEY_BYTES = 1024;
+const MAX_KEYS = 100;
+const MAX_KEY_BYTES = 1024;
 
 /** The text of a value in a key. `subject` names the value in the error for an unusable one. */
 export function toKeyText(value: unknown, subject: string): string {

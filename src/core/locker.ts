@@ -16,8 +16,9 @@ import {
   resolvePolicy,
   type Policy,
 } from './policy.js';
-import type { Scope } from './reentry.js';
-import { closeSchema, defaultsSchema, lockerSchema, manualSchema, readOptions } from './schemas.js';
+import type { Scope } from './scope.js';
+import { closeSchema, defaultsSchema, lockerSchema, manualSchema } from './schemas.js';
+import { readBaseOptions, readOptions } from './schemas.js';
 import { aFunction, check, validate } from './validate.js';
 
 type Keys = string | readonly string[];
@@ -61,7 +62,7 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     const settings = {
       ...DEFAULT_SETTINGS,
       ...given,
-      defaults: readOptions(defaults, defaultsSchema, 'defaults'),
+      defaults: readBaseOptions(defaults, defaultsSchema, 'defaults'),
       inMemory: !redis,
     };
     // Defaults that conflict must throw before a connection is opened.
@@ -77,13 +78,12 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
   }
 
   async lock(key: Keys, options?: ManualOptions): Promise<Lock> {
-    if (options?.cooldown) throw configError(COOLDOWN_NEEDS_WORK);
-    return await this.#acquire(key, options, this.#scopeOf(options), 'lock');
+    return await this.#lockUntilUnlocked(key, options, 'lock');
   }
 
   async tryLock(key: Keys, options?: ManualOptions): Promise<Lock | null> {
     try {
-      return await this.lock(key, options);
+      return await this.#lockUntilUnlocked(key, options, 'tryLock');
     } catch (error) {
       if (isLockError(error) && error.code === 'LOCK_BUSY') return null;
       throw error;
@@ -114,6 +114,11 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     await this.#engine.close(drainMs, force);
   }
 
+  #lockUntilUnlocked(key: Keys, options: ManualOptions | undefined, where: string): Promise<Lock> {
+    if (options?.cooldown) throw configError(COOLDOWN_NEEDS_WORK);
+    return this.#acquire(key, options, this.#scopeOf(options), where);
+  }
+
   #acquire(
     key: Keys,
     options: ManualOptions | undefined,
@@ -134,8 +139,9 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
   }
 
   #scopeOf(options: ManualOptions | undefined): Scope {
-    const { scope } = this.#engine;
-    return options?.owner ? [...scope, options.owner as HeldLock] : scope;
+    const scope = this.#engine.context.current;
+    const owner = options?.owner as HeldLock | undefined;
+    return owner && !scope.includes(owner) ? [...scope, owner] : scope;
   }
 
   async #examine<Result>(
@@ -144,10 +150,10 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     options: KeyOptions = {},
     ask: (name: string) => Promise<Result>,
   ): Promise<Result> {
-    const { settings, isClosed } = this.#engine;
+    const { settings, state } = this.#engine;
     const { namespace = settings.defaults.namespace } = validate(options, manualSchema, where);
     const name = prefixOf(settings, namespace) + checkKeyLength(toKeyText(key, KEY), KEY);
-    if (isClosed) throw closedError();
+    if (state === 'closed') throw closedError();
     try {
       return await ask(name);
     } catch (error) {

@@ -51,7 +51,7 @@ export interface CallOptions<Args extends unknown[]> {
   /** A template such as 'order:<body.id>', several of them, or a function. Default 'default'. */
   key?: string | readonly string[] | ((...args: Args) => KeyResult | Promise<KeyResult>);
   /** Message of the busy answer. */
-  errorMsg?: string | ((...args: Args) => string);
+  errorMsg?: string | ((...args: Args) => string | Promise<string>);
   /** True runs the work with no lock. */
   skip?: (...args: Args) => boolean | Promise<boolean>;
 }
@@ -79,7 +79,7 @@ export interface RedisClient {
 export interface LockerOptions {
   /** An ioredis client or a redis:// URL. Give either this or `store`. */
   redis?: RedisClient | string | undefined;
-  /** Keeps locks in this process, with no Redis. */
+  /** Keeps locks in this locker's memory, with no Redis. */
   store?: 'memory';
   /** First part of every Redis key. */
   sysCode?: string;

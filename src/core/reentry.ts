@@ -1,69 +1,83 @@
-import type { Claim, Kind } from '../stores/store.js';
+import { MemoryStore } from '../stores/memory/memory-store.js';
+import { StoreError, type Claim, type Kind } from '../stores/store.js';
 import type { HeldLock, Part } from './held-lock.js';
-import type { Hold } from './hold.js';
+import { Hold } from './hold.js';
 import type { Policy } from './policy.js';
+import type { Scope } from './scope.js';
 import type { Services } from './services.js';
 import type { Wish } from './wait-queue.js';
-import type { Denial } from './waiting.js';
+import { Waiting, type Denial } from './waiting.js';
 
-/** The locks that a caller already has, outermost first. */
-export type Scope = readonly HeldLock[];
-
-export interface Lender {
+/** A key that the caller has already, and the innermost lock through which it does. */
+interface Outer {
   readonly lock: HeldLock;
   readonly hold: Hold;
 }
 
-const gateNames = new WeakMap<HeldLock, string>();
+/** For each outer lock, the in-process locks that keep its nested calls from overlapping. */
+const gates = new WeakMap<HeldLock, Waiting>();
 
-export function findLender(services: Services, scope: Scope, key: string): Lender | undefined {
-  for (const lock of scope.toReversed()) {
+export function findOuter(services: Services, scope: Scope, key: string): Outer | undefined {
+  for (let i = scope.length - 1; i >= 0; i--) {
+    const lock = scope[i]!;
     const hold = lock.lend(key, services);
     if (hold) return { lock, hold };
   }
   return undefined;
 }
 
-/** A read under one's own write is a hold of its own, which can outlast the write. */
-export function isDowngrade({ hold }: Lender, { kind }: Policy): boolean {
-  return hold.claim.kind === 'write' && kind === 'read';
-}
-
-/** Re-enters a key. Redis keeps its one owner and its count of 1; only the lease may grow. */
-export async function borrow(
+/** Takes a key under a lock that has it. Redis keeps its one owner; only the lease may grow. */
+export async function reenter(
   services: Services,
-  { lock, hold }: Lender,
+  { lock, hold }: Outer,
   policy: Policy,
-  wish: Omit<Wish, 'newClaim'>,
+  wish: Wish,
 ): Promise<Part | Denial> {
-  if (formatOf(hold.claim.kind) !== formatOf(policy.kind)) {
+  const isDowngrade = hold.claim.kind === 'write' && policy.kind === 'read';
+  if (!isDowngrade && formatOf(hold.claim.kind) !== formatOf(policy.kind)) {
     const cause = new Error(
       `The caller holds this key as ${hold.claim.kind} and cannot take it as ${policy.kind}: ` +
         'it would wait for itself.',
     );
     return { granted: false, freeAt: Infinity, cooling: false, final: true, cause };
   }
+  if (!isDowngrade && policy.minReplicas > hold.claim.minReplicas) {
+    throw new StoreError('refused', 'The outer lock on this key must ask for minReplicas too');
+  }
 
-  if (!gateNames.has(lock)) gateNames.set(lock, services.newOwner());
-  const newClaim = (): Claim => ({
-    ...hold.claim,
-    key: `${gateNames.get(lock)} ${hold.claim.key}`,
-    owner: services.newOwner(),
-    kind: policy.kind === 'read' ? 'read' : 'plain',
-    leaseMs: Infinity,
-    permits: 1,
-  });
-  const gate = await services.gates.acquire({ ...wish, newClaim }, policy.maxWaiters);
-  if (!gate.granted) return gate;
-  const giveBack = (): void => void services.gates.release(gate, { cooldownMs: 0, expiresAt: 0 });
+  const gate = gateOf(lock);
+  const kind = policy.kind === 'read' ? 'read' : 'plain';
+  const newClaim = (): Claim => ({ ...wish.newClaim(), kind, leaseMs: Infinity, permits: 1 });
+  const turn = await gate.acquire({ ...wish, newClaim }, policy.maxWaiters);
+  if (!turn.granted) return turn;
+  const leave = (): void => void gate.release(turn, { cooldownMs: 0, expiresAt: 0 });
+  const nest = { outer: lock, leave };
 
   try {
-    if (lock.isHeld) await bringUpTo(services, hold, policy);
+    if (!isDowngrade) {
+      if (lock.isHeld) await bringUpTo(services, hold, policy);
+      return { hold, lender: lock, nest };
+    }
+    // A read under one's own write is a hold of its own, which can outlast the write.
+    const read = await services.store.acquire({ ...wish.newClaim(), writer: hold.claim.owner });
+    if (read.granted) return { hold: new Hold(services, read), nest };
+    leave();
+    return read;
   } catch (error) {
-    giveBack();
+    leave();
     throw error;
   }
-  return { hold, loan: { lender: lock, giveBack } };
+}
+
+function gateOf(lock: HeldLock): Waiting {
+  const known = gates.get(lock);
+  if (known) return known;
+  const store = new MemoryStore();
+  const gate = new Waiting(store);
+  gates.set(lock, gate);
+  // Whoever still waits here then finds the outer lock over, and takes the key afresh.
+  lock.onOver(() => lock.keys.forEach((key) => void store.forceUnlock(key)));
+  return gate;
 }
 
 async function bringUpTo(services: Services, hold: Hold, policy: Policy): Promise<void> {

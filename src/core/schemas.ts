@@ -19,6 +19,7 @@ const isDuration = (value: unknown): value is number =>
   typeof value === 'number' && value >= 0 && value <= LONGEST_MS;
 const duration = rule('a duration from 0 to 100 years', isDuration);
 export const lease = rule('a duration above 0, up to 100 years', (ms) => isDuration(ms) && ms > 0);
+export const aPromise = rule('a promise', (value) => typeof value !== 'function');
 const templates = oneOrSeveral(someText);
 
 const common = {
@@ -78,7 +79,12 @@ export const httpSchema: Schema = {
   hints,
 };
 export const decoratorSchema: Schema = {
-  rules: { ...common, ...perCall, fallback: either(someText, aFunction), passLock: aBoolean },
+  rules: {
+    ...common,
+    ...perCall,
+    fallback: either(someText, aFunction),
+    lockArg: wholeNumber(0, 255),
+  },
   hints,
 };
 export const manualSchema: Schema = {
@@ -121,6 +127,21 @@ export function readOptions<Options extends CommonOptions>(
     if (ms > LONGEST_MS)
       throw configError(`${name} of ${where} is over 100 years. Check timeUnit.`);
     layer[name] = ms;
+  }
+  return layer;
+}
+
+/** As `readOptions`, for a layer that others build on. Its unit does not reach them. */
+export function readBaseOptions<Options extends CommonOptions>(
+  options: Options,
+  schema: Schema,
+  where: string,
+): Options {
+  const layer = readOptions(options, schema, where);
+  const { timeUnit = 'milliseconds', timeOut, expireTime } = layer;
+  if (timeUnit !== 'milliseconds' && timeOut === undefined && expireTime === undefined) {
+    const advice = 'It scales only the timeOut and expireTime written beside it.';
+    process.emitWarning(`timeUnit of ${where} has no effect. ${advice}`, 'ReqlockWarning');
   }
   return layer;
 }

@@ -1,6 +1,7 @@
 import type { Store } from '../stores/store.js';
 import type { Events } from './events.js';
 import type { Settings } from './policy.js';
+import type { ScopeContext } from './scope.js';
 import type { Waiting } from './waiting.js';
 import type { Watchdog } from './watchdog.js';
 
@@ -9,8 +10,7 @@ export interface Services {
   readonly settings: Settings;
   readonly store: Store;
   readonly waiting: Waiting;
-  /** In-process locks that keep nested calls on one outer lock from running side by side. */
-  readonly gates: Waiting;
+  readonly context: ScopeContext;
   readonly watchdog: Watchdog;
   readonly events: Events;
   newOwner(): string;

@@ -33,15 +33,19 @@ export class WaitQueue {
   refusal: Refusal;
   readonly #store: Store;
   readonly #waiters: Waiter[] = [];
+  readonly #isShared: boolean;
   readonly #onEmpty: () => void;
-  #state: 'idle' | 'asking' | 'paused' | 'closed' = 'idle';
-  #wokenMeanwhile = false;
+  #state: 'idle' | 'asking' | 'releasing' | 'paused' | 'closed' = 'idle';
+  #mayBeFree = false;
+  /** How many waiters ask at once: more than one while a shared kind keeps being granted. */
+  #width = 1;
   #outage: StoreError | undefined;
   #nextLook: Timer | undefined;
 
   constructor(store: Store, refused: Claim, refusal: Refusal, onEmpty: () => void) {
     this.#store = store;
     this.refusal = refusal;
+    this.#isShared = refused.kind === 'read' || refused.permits > 1;
     const unwatch = store.watch(refused, () => this.look());
     this.#onEmpty = () => {
       unwatch();
@@ -77,40 +81,32 @@ export class WaitQueue {
     });
   }
 
-  /** Tries for the key now, or when the attempt in progress has failed. */
+  /** Tries for the key now, or when the attempt in progress has ended. */
   look(streak?: Streak): void {
     if (this.isIdle) this.serve((claim) => this.#store.acquire(claim), streak);
-    else this.#wokenMeanwhile = true;
+    else this.#mayBeFree = true;
   }
 
-  /** Makes an attempt for the first waiter of an idle queue. */
+  /** Makes `attempt` for the first waiter of an idle queue. */
   serve(attempt: (claim: Claim) => Promise<Outcome>, streak: Streak | undefined): void {
-    const first = this.#waiters[0]!;
     this.#enter('asking');
-    attempt(first.wish.newClaim()).then(
-      (outcome) => {
-        this.#outage = undefined;
-        if (outcome.granted) this.#grant(first, { ...outcome, streak });
-        else this.refusal = outcome;
-        this.#carryOn();
-      },
-      (error: unknown) => {
-        // The waiters still have time, and Redis may be back before it is up.
-        this.#outage = error instanceof StoreError ? error : undefined;
-        if (this.#outage?.reason !== 'unreachable') {
-          first.reject(error);
-          this.#wokenMeanwhile = true;
-        }
-        this.#carryOn();
-      },
-    );
+    const asks = this.#waiters.slice(0, this.#width).map((waiter, place) => {
+      const claim = waiter.wish.newClaim();
+      return this.#settle(
+        waiter,
+        place === 0 ? attempt(claim) : this.#store.acquire(claim),
+        streak,
+      );
+    });
+    void Promise.all(asks).then((granted) => this.#carryOn(granted));
   }
 
-  /** Ignores wake-ups until the returned function has been called and its delay has passed. */
+  /** For a release: ignores wake-ups until the returned function is called and its delay passes. */
   pause(): (delayMs: number, streak: Streak | undefined) => void {
-    this.#enter('paused');
+    this.#enter('releasing');
     return (delayMs, streak) => {
-      if (this.#state === 'closed') return;
+      if (this.#state !== 'releasing') return;
+      this.#state = 'paused';
       const resume = (): void => {
         this.#state = 'idle';
         this.look(streak);
@@ -120,29 +116,49 @@ export class WaitQueue {
     };
   }
 
-  #grant(waiter: Waiter, turn: Turn): void {
-    const { claim, since } = turn;
-    const expiresAt = since + claim.leaseMs;
-    this.refusal = { granted: false, freeAt: expiresAt, cooling: false };
-    // The next waiter may fit in beside a holder of a shared kind.
-    this.#wokenMeanwhile = claim.kind === 'read' || claim.permits > 1;
-    if (this.#waiters[0] === waiter) return waiter.resolve(turn);
-    // Cancelled meanwhile. The store retries a release that fails.
-    this.#store.release(claim, { cooldownMs: 0, expiresAt }).catch(() => {});
-    this.#wokenMeanwhile = true;
+  /** Resolves with whether the attempt was granted. */
+  async #settle(waiter: Waiter, attempt: Promise<Outcome>, streak?: Streak): Promise<boolean> {
+    try {
+      const outcome = await attempt;
+      this.#outage = undefined;
+      if (outcome.granted) this.#grant(waiter, { ...outcome, streak });
+      else this.refusal = outcome;
+      return outcome.granted;
+    } catch (error) {
+      this.#outage = error instanceof StoreError ? error : undefined;
+      // The waiters still have time, and Redis may be back before it is up.
+      if (this.#outage?.reason === 'unreachable') return false;
+      waiter.reject(error);
+      this.#mayBeFree = true;
+      return false;
+    }
   }
 
-  #carryOn(): void {
+  #grant(waiter: Waiter, turn: Turn): void {
+    const expiresAt = turn.since + turn.claim.leaseMs;
+    this.refusal = { granted: false, freeAt: expiresAt, cooling: false };
+    if (!this.#isShared) this.#mayBeFree = false;
+    if (this.#waiters.includes(waiter)) return waiter.resolve(turn);
+    // Cancelled meanwhile. The store retries a release that fails.
+    this.#store.release(turn.claim, { cooldownMs: 0, expiresAt }).catch(() => {});
+    this.#mayBeFree = true;
+  }
+
+  #carryOn(granted: boolean[]): void {
     for (const waiter of this.#waiters.filter(({ overdue }) => overdue)) this.#turnAway(waiter);
     if (this.#state === 'closed') return;
     this.#state = 'idle';
-    if (this.#wokenMeanwhile) this.look();
+    if (this.#isShared) {
+      this.#width = Math.max(2 * granted.filter(Boolean).length, 1);
+      this.#mayBeFree ||= granted.every(Boolean);
+    }
+    if (this.#mayBeFree) this.look();
     else this.#lookLater();
   }
 
-  #enter(state: 'asking' | 'paused' | 'closed'): void {
+  #enter(state: 'asking' | 'releasing' | 'closed'): void {
     this.#state = state;
-    this.#wokenMeanwhile = false;
+    this.#mayBeFree = false;
     this.#nextLook?.cancel();
   }
 
@@ -153,9 +169,12 @@ export class WaitQueue {
   }
 
   #timeOut(waiter: Waiter): void {
-    // Only the answer that is on its way can tell a busy key from a silent Redis.
-    if (this.#state === 'asking') waiter.overdue = true;
-    else this.#turnAway(waiter);
+    if (this.isIdle && !this.#outage) return this.#turnAway(waiter);
+    // Only the next answer can tell a busy key from a free one, or from a silent Redis.
+    waiter.overdue = true;
+    // Asking only after a silent release would take two timeouts.
+    if (this.#state === 'releasing') this.#state = 'idle';
+    if (this.isIdle) this.look();
   }
 
   #turnAway(waiter: Waiter): void {

@@ -124,15 +124,15 @@ export class Guard<Subject, Fallback> {
       .finally(() => watch.forget(waiter));
   }
 
-  #whenBusy(
+  async #whenBusy(
     busy: LockError,
     subject: Subject,
     keys: string[],
     startedAt: number,
     watch: ResponseWatch,
-  ): Admission<Fallback> {
+  ): Promise<Admission<Fallback>> {
     const { fallback } = this.#options;
-    const error = this.plan.withErrorMsg(busy, [subject]);
+    const error = await this.plan.withErrorMsg(busy, [subject]);
     if (!fallback) return { action: 'refuse', error };
     const waitedMs = performance.now() - startedAt;
     const failed = (cause: unknown): LockError | undefined => {

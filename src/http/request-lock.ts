@@ -1,7 +1,7 @@
 import type { Engine } from '../core/engine.js';
 import { lostError } from '../core/errors.js';
 import type { HeldLock } from '../core/held-lock.js';
-import type { Scope } from '../core/reentry.js';
+import type { Scope } from '../core/scope.js';
 import { Timer } from '../timer.js';
 import type { ResponseObserver, ResponseWatch } from './response-watch.js';
 
@@ -28,7 +28,7 @@ export class RequestLock implements ResponseObserver {
 
   /** Runs what the lock guards. */
   run<Result>(handler: () => Result): Result {
-    return this.#engine.within(this.#outerLocks, this.lock, handler);
+    return this.#engine.context.enter(this.#outerLocks, this.lock, handler);
   }
 
   /** Keeps the lock past the response, for a handler, until the returned function is called. */

@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { NO_LOCKS } from '../core/engine.js';
-import type { Scope } from '../core/reentry.js';
+import { NO_LOCKS, type Scope } from '../core/scope.js';
 import { byteLength, findLength, hasClientLeft, hasEnded } from './node-response.js';
 import { onClose, wouldThrow } from './node-response.js';
 

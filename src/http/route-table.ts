@@ -2,7 +2,7 @@ import { METHODS } from 'node:http';
 import { match, pathToRegexp, type MatchFunction } from 'path-to-regexp';
 import type { Engine } from '../core/engine.js';
 import { configError, keyError } from '../core/errors.js';
-import { httpSchema, readOptions } from '../core/schemas.js';
+import { httpSchema, readBaseOptions, readOptions } from '../core/schemas.js';
 import { check, oneOrSeveral, rule, type Schema } from '../core/validate.js';
 import type { Sources } from '../keys/placeholder.js';
 import type { Plan } from '../keys/plan.js';
@@ -48,7 +48,7 @@ export class RouteTable<Subject, Fallback> {
     shared: HttpOptions<Subject, Fallback>,
   ) {
     check(rules, rule('an array of rules', Array.isArray), 'The second argument of lockRoutes');
-    const base = readOptions(shared, httpSchema, 'the shared options of lockRoutes');
+    const base = readBaseOptions(shared, httpSchema, 'the shared options of lockRoutes');
     this.#routes = rules.map((given, index) => {
       const where = `rule ${index + 1} of lockRoutes`;
       const { method, path, ...own } = readOptions(given, routeSchema, where);

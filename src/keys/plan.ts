@@ -48,9 +48,10 @@ export class Plan<Args extends unknown[]> {
   }
 
   /** Gives a busy error the message of an `errorMsg` function. A fixed one is in it already. */
-  withErrorMsg(busy: LockError, args: Args, self?: unknown): LockError {
+  async withErrorMsg(busy: LockError, args: Args, self?: unknown): Promise<LockError> {
     if (typeof this.#errorMsg !== 'function') return busy;
-    return restateBusy(busy, this.#errorMsg.apply(self, args), busy.cause);
+    const message: unknown = await this.#errorMsg.apply(self, args);
+    return typeof message === 'string' ? restateBusy(busy, message, busy.cause) : busy;
   }
 
   async #callKeyFunction(args: Args, self: unknown): Promise<string[]> {

@@ -1,5 +1,4 @@
-export const KINDS = ['plain', 'fenced', 'read', 'write', 'permits'] as const;
-export type Kind = (typeof KINDS)[number];
+export type Kind = 'plain' | 'fenced' | 'read' | 'write' | 'permits';
 
 /** One attempt to hold one key. */
 export interface Claim {
@@ -12,7 +11,7 @@ export interface Claim {
   readonly permits: number;
   readonly minReplicas: number;
   /** For a read: the owner of the caller's own write hold, which then does not exclude it. */
-  readonly writer: string | undefined;
+  readonly writer?: string;
 }
 
 export interface Grant {

@@ -35,6 +35,18 @@ describe('close', () => {
     expect(await rejection(locker.inspect('k'))).to.include({ code: 'LOCK_CLOSED' });
   });
 
+  it('lets a second call cut the drain short', async () => {
+    const locker = memoryLocker();
+    const { signal } = await locker.lock('k');
+    const calls = [locker.close(), locker.close({ drainMs: 10, force: true })].map(track);
+    await clock.pass(10);
+    expect([signal.aborted, ...calls.map(({ state }) => state)]).to.deep.equal([
+      true,
+      'granted',
+      'granted',
+    ]);
+  });
+
   it('aborts a holder after five seconds', async () => {
     const locker = memoryLocker();
     const { signal } = await locker.lock('k', { expireTime: -1 });

@@ -53,6 +53,13 @@ describe('events', () => {
     ]);
   });
 
+  it('include a warning for a default timeUnit that scales nothing', () => {
+    createLocker({ store: 'memory', defaults: { timeUnit: 'seconds', timeOut: 1 } });
+    expect(warnings.callCount).to.equal(0);
+    createLocker({ store: 'memory', defaults: { timeUnit: 'seconds' } });
+    expect(warnings.firstCall.args[0]).to.contain('timeUnit of defaults has no effect');
+  });
+
   it('become one warning a minute, by name and without the key, when nobody listens', async () => {
     const locker = createLocker({ store: 'memory' });
     const loseOne = () => locker.withLock('card:4111', () => clock.pass(100), { expireTime: 50 });

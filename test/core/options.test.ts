@@ -99,6 +99,11 @@ describe('lock options', () => {
     expect((await rejection(locker.withLock('a', {} as never))).message).to.contain('a function');
   });
 
+  it('refuses a function in place of the promise of waitUntil', async () => {
+    const lock = await memoryLocker().lock('k');
+    expect(() => lock.waitUntil((async () => {}) as never)).to.throw(LockError, 'a promise');
+  });
+
   it("has the annotation's defaults", async () => {
     const locker = memoryLocker();
     expect((await locker.lock('k')).keys).to.deep.equal(['RedisLock:k']);

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import type { Lock } from '../../src/index.js';
 import { gate, rejection } from '../support/wait.js';
 import { memoryLocker, track, withFakeClock } from './in-memory.js';
 
@@ -115,6 +116,62 @@ describe('re-entry', () => {
     later.open();
     await clock.pass(0);
     expect(await locker.inspect('k')).to.include({ kind: 'cooldown', remainingMs: 700 });
+  });
+
+  it('keeps a nested read apart from a nested write beside it', async () => {
+    const locker = memoryLocker();
+    const owner = await locker.lock('k', { mode: 'write' });
+    for (const [first, second] of [
+      ['read', 'write'],
+      ['write', 'read'],
+    ] as const) {
+      const lock = await locker.lock('k', { owner, mode: first });
+      expect(await locker.tryLock('k', { owner, mode: second }), first).to.equal(null);
+      await lock.unlock();
+    }
+  });
+
+  it('does not wait for a nested lock that nobody unlocked, once the outer one has ended', async () => {
+    const locker = memoryLocker();
+    const owner = await locker.lock('k');
+    await locker.lock('k', { owner });
+    const waiter = track(locker.lock('k', { owner, timeOut: 1000 }));
+    await clock.pass(1);
+    await owner.unlock();
+    await clock.pass(1);
+    expect(waiter.state).to.equal('granted');
+  });
+
+  it('takes an owner that is in scope already as no further nesting', async () => {
+    const locker = memoryLocker({ reentrant: true });
+    const inner = (owner: Lock) => locker.withLock('k', () => 'ran', { owner });
+    const outer = locker.withLock('k', (owner) => locker.withLock('k', () => inner(owner)));
+    expect(await outer).to.equal('ran');
+  });
+
+  it("starts a writer's cooldown after its own read has ended", async () => {
+    const locker = memoryLocker({ reentrant: true });
+    const later = gate();
+    const read = () =>
+      locker.withLock('k', (lock) => lock.waitUntil(later.opened), { mode: 'read' });
+    await locker.withLock('k', read, { mode: 'write', cooldown: 700 });
+    later.open();
+    await clock.pass(0);
+    expect(await locker.inspect('k')).to.include({ kind: 'cooldown', remainingMs: 700 });
+  });
+
+  it('is not open to a listener that hears of a loss inside a holder', async () => {
+    const locker = memoryLocker({ reentrant: true });
+    const attempts: Promise<unknown>[] = [];
+    const intrude = () => attempts.push(locker.tryLock('held'));
+    const other = await locker.lock('other');
+    other.signal.addEventListener('abort', intrude);
+    locker.on('lost', intrude);
+    await locker.forceUnlock('other');
+    await locker.withLock('held', async () => {
+      await rejection(other.extend(1));
+      expect(await Promise.all(attempts)).to.deep.equal([null, null]);
+    });
   });
 
   it("does not re-enter another locker's lock", async () => {

@@ -50,6 +50,17 @@ describe('waiting', () => {
     expect(await locker.inspect('a')).to.equal(null);
   });
 
+  it('does not turn a waiter away from a free key while others have their head start', async () => {
+    const locker = memoryLocker();
+    const lock = await locker.lock('k');
+    const waiter = track(locker.lock('k', { timeOut: 1510 }));
+    const reader = track(locker.withLock('k', () => {}, { mode: 'read', timeOut: 5000 }));
+    await clock.pass(1500);
+    await lock.unlock();
+    await clock.pass(50);
+    expect([reader.state, waiter.state]).to.deep.equal(['granted', 'granted']);
+  });
+
   it("looks again at the holder's expiry", async () => {
     const locker = memoryLocker();
     await locker.lock('k', { expireTime: 300 });

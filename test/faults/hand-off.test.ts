@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { describeWithRedis } from '../support/redis-server.js';
+import { rejection } from '../support/wait.js';
 import { everyKind, finishAll, hold, KINDS, keysOf, type Holder } from './kinds.js';
 import { BOUND, itSurvives, type Rig } from './rig.js';
 import { within } from './stopwatch.js';
@@ -51,6 +52,18 @@ describeWithRedis('a fault during a local hand-off', () => {
       await expectSoleHolders(rig, blockers, await waiters.granted);
     });
   }
+
+  itSurvives('Redis falls silent as a streak ends: the waiter ends in time', async (rig) => {
+    const lock = await rig.locker.lock('hot');
+    // A streak is over after a second, and a waiter that gives up marks that time.
+    await rejection(rig.locker.lock('hot', { timeOut: 1100 }));
+    const waiter = within(200 + BOUND, () => rejection(rig.locker.lock('hot', { timeOut: 200 })));
+    await settle(rig);
+    rig.proxy.holdRequests();
+    await lock.unlock();
+    expect((await waiter).code).to.equal('LOCK_UNAVAILABLE');
+    rig.proxy.heal();
+  });
 
   itSurvives('its waiter gives up before the reply: the key ends up free', async (rig) => {
     const blockers = await blockLocally(rig);

@@ -107,6 +107,19 @@ describeWithRedis('a short outage', () => {
     { client: { reconnectOnError: ({ message }) => message.includes('READONLY') } },
   );
 
+  itSurvives('an outage that is over does not turn a busy answer into a failure', async (rig) => {
+    const lock = await rig.rival.lock('busy');
+    const waiter = rejection(rig.locker.lock('busy', { timeOut: 1400 }));
+    const channel = await until(async () => (await rig.admin.pubsub('CHANNELS'))[0] as string);
+    rig.proxy.holdRequests();
+    await rig.admin.publish(channel, '0');
+    await rig.admin.ping();
+    await rejection(rig.locker.inspect('any'));
+    rig.proxy.heal();
+    expect((await waiter).code).to.equal('LOCK_BUSY');
+    await lock.unlock();
+  });
+
   itSurvives('out of memory, holders of every kind can renew', async ({ locker, admin }) => {
     const holders = await holdEveryKind(locker, 'held', { expireTime: 10_000 });
     await admin.config('SET', 'maxmemory', 1);

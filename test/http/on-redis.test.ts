@@ -3,6 +3,7 @@ import { Agent, get } from 'node:http';
 import { Readable } from 'node:stream';
 import { inspect } from 'node:util';
 import { expect } from 'chai';
+import { FaultProxy } from '../support/proxy.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
 import { until } from '../support/wait.js';
 import type { Handler } from './support/frameworks.js';
@@ -156,6 +157,21 @@ describeWithRedis('HTTP on Redis', () => {
       site.serve(site.lock({ onUnavailable: 'proceed' }), site.ok);
       const { status, body } = await site.send();
       expect([status, body, site.events.unavailable.length]).to.eql([200, {}, 1]);
+    });
+
+    it("is 503 even under 'proceed' when Redis answers, but too slowly for so many keys", async () => {
+      const proxy = await FaultProxy.start(server.port);
+      try {
+        const site = newSite({ redis: proxy.url, redisTimeout: 200 });
+        const key = () => Array.from({ length: 100 }, (_, i) => `sku:${i}`);
+        site.serve(site.lock({ key, onUnavailable: 'proceed' }), site.ok);
+        await site.locker.inspect('connected');
+        proxy.delayMs = 3;
+        expect([(await site.send()).status, site.ran]).to.eql([503, []]);
+        await until(async () => (await admin.dbsize()) === 0);
+      } finally {
+        await proxy.stop();
+      }
     });
 
     it("is 503 even under 'proceed' when Redis answers NOPERM", async () => {

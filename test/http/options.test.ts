@@ -21,6 +21,18 @@ onEachFramework('options', (newSite, { handle }) => {
     expect(body).to.eql({ code: 'LOCK_BUSY', errorMsg: 'Order 7 is busy' });
   });
 
+  for (const [what, errorMsg, expected] of [
+    ['a promise of text', async () => 'Later', 'Later'],
+    ['no text', () => undefined, '操作过于频繁，请稍后再试!'],
+  ]) {
+    it(`errorMsg may return ${what}`, async () => {
+      const site = newSite();
+      site.serve(site.lock({ errorMsg }), site.ok);
+      await site.locker.lock('k');
+      expect((await site.send('/')).body.errorMsg).to.equal(expected);
+    });
+  }
+
   it('skip runs the handler with no lock and no key', async () => {
     const site = newSite();
     const skip = async ({ query }: Subject) => query.dry === '1';

@@ -222,8 +222,8 @@ for (const [style, decorate] of Object.entries(styles)) {
       expect(await isHeld()).to.be.false;
     });
 
-    it('passes the lock last under passLock, also after an omitted argument', async () => {
-      const options = { fencing: true, passLock: true };
+    it('passes the lock at lockArg, also after an omitted argument', async () => {
+      const options = { fencing: true, lockArg: 1 };
       const service = orders(options, (dto, lock) => [dto, lock.fencingToken]);
       expect(await service.update('dto')).to.eql(['dto', 1]);
       expect(await service.update()).to.eql([undefined, 2]);

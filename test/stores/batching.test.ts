@@ -73,6 +73,31 @@ describeWithRedis('batching and hand-off', () => {
     expect(await heard()).to.deep.equal([]);
   });
 
+  it('lets two hundred waiting readers in with a few scripts', async () => {
+    const [here, there] = [await redis.locker(), await redis.locker()];
+    const writer = await there.lock('k', { mode: 'write' });
+    const readers = await Promise.all(times(200, () => startWaiting(here, 'k', { mode: 'read' })));
+    const granted = readers.map((reader) => reader.granted);
+    expect(await redis.countScripts(() => Promise.all([writer.unlock(), ...granted]))).to.be.below(
+      40,
+    );
+  });
+
+  it('gives a local reader its turn at a key that local writers keep hot', async () => {
+    const locker = await redis.locker({ defaults: PATIENT });
+    let turns = 0;
+    const writers = times(3, async () => {
+      while (turns < 400)
+        await locker.withLock('k', () => (turns++, nextTurn()), { mode: 'write' });
+    });
+    await until(() => turns > 20);
+    for (let i = 0; i < 3; i++) {
+      const before = turns;
+      expect((await locker.withLock('k', () => turns, { mode: 'read' })) - before).to.be.below(30);
+    }
+    await Promise.all(writers);
+  });
+
   for (const callers of [2, 32]) {
     it(`gives another instance its turn at a key that ${callers} local callers keep hot`, async () => {
       const [here, there] = [await redis.locker(), await redis.locker()];

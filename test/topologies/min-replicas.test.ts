@@ -38,6 +38,14 @@ describeWithRedis('minReplicas', () => {
   afterEach(() => replica.thaw());
   after(() => Promise.all([master.stop(), replica.stop()]));
 
+  it('refuses a nested call that asks for more replicas than its outer lock', async () => {
+    const locker = open(master.url, { redisTimeout });
+    const owner = await locker.lock('nested');
+    const { code, cause } = await rejection(locker.lock('nested', { ...ONE, owner }));
+    expect([code, await owner.unlock()]).to.deep.equal(['LOCK_UNAVAILABLE', true]);
+    expect(cause.message).to.contain('outer lock');
+  });
+
   const untilInWait = (admin = master.client()) =>
     until(async () => /flags=b .*cmd=wait/.test(String(await admin.client('LIST'))));
 

@@ -52,6 +52,14 @@ export function sharedKinds(instances: Instances) {
     expect(await here.inspect('k')).to.equal(null);
   });
 
+  it("gives a downgraded key its reader's lease", async () => {
+    const [here] = instances();
+    const owner = await here.lock('k', WRITE);
+    await here.lock('k', { ...READ, owner, expireTime: 20_000 });
+    await owner.unlock();
+    expect((await here.inspect('k'))!.remainingMs).to.be.within(1, 20_000);
+  });
+
   for (const shared of [READ, { permits: 2 }]) {
     it(`gives each holder its own lease under ${JSON.stringify(shared)}`, async () => {
       const [here, there] = instances();

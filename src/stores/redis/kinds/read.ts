@@ -2,6 +2,24 @@ import { READ_WRITE_CHANNEL, tagged } from '../names.js';
 import { defineScript } from '../script.js';
 import type { Format } from './format.js';
 
+/** Gives a hash the longest lease among its readers. With no reader, deletes it and is false. */
+export const FIT_TO_READERS_LUA = `
+local function fitToReaders(key)
+  local fields, longest = call('hgetall', key), 0
+  for i = 1, #fields, 2 do
+    for count = 1, tonumber(fields[i + 1]) or 0 do
+      local holdKey = tagged(key) .. ':' .. fields[i] .. ':rwlock_timeout:' .. count
+      -- While the slot migrates, a hold key that is missing here may be alive on the other node.
+      -- Only a command of two keys reveals that.
+      if type(try('exists', key, holdKey)) ~= 'number' then return true end
+      longest = math.max(longest, call('pttl', holdKey))
+    end
+  end
+  if longest == 0 then call('del', key) else call('pexpire', key, longest) end
+  return longest > 0
+end
+`;
+
 /**
  * The read side of Redisson's RReadWriteLock (RedissonReadLock): a hash of mode -> 'read' and
  * owner -> count, and for each count a hold key whose TTL is that reader's lease.
@@ -9,21 +27,7 @@ import type { Format } from './format.js';
  * sideKey  this reader's hold key
  * detail   the owner of the caller's own write hold, or ''
  */
-const LUA = `
--- The longest lease among the readers; nil while the slot migrates, when a hold key that is
--- missing here may be alive on the other node. Only a command of two keys reveals that.
-local function longestLease(key)
-  local fields, longest = call('hgetall', key), 0
-  for i = 1, #fields, 2 do
-    for count = 1, tonumber(fields[i + 1]) or 0 do
-      local holdKey = tagged(key) .. ':' .. fields[i] .. ':rwlock_timeout:' .. count
-      if type(try('exists', key, holdKey)) ~= 'number' then return nil end
-      longest = math.max(longest, call('pttl', holdKey))
-    end
-  end
-  return longest
-end
-
+const LUA = `${FIT_TO_READERS_LUA}
 function op.renew(key, owner, ms, holdKey)
   if onHash('hexists', key, owner) ~= 1 or call('exists', holdKey) == 0 then return 0 end
   lengthen(holdKey, ms)
@@ -49,13 +53,8 @@ function op.release(key, owner, _, holdKey)
   local held = call('del', holdKey)
   if onHash('hdel', key, owner) ~= 1 then return 0 end
   if call('hget', key, 'mode') ~= 'read' then return held end
-  local longest = longestLease(key)
-  if longest == 0 then
-    call('del', key)
-    return held * announce(READ_WRITE_CHANNEL, key, '0')
-  end
-  if longest then call('pexpire', key, longest) end
-  return held
+  if fitToReaders(key) then return held end
+  return held * announce(READ_WRITE_CHANNEL, key, '0')
 end
 `;
 

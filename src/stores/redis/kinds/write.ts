@@ -1,12 +1,13 @@
 import { READ_WRITE_CHANNEL } from '../names.js';
 import { defineScript } from '../script.js';
 import type { Format } from './format.js';
+import { FIT_TO_READERS_LUA } from './read.js';
 
 /**
  * The write side of Redisson's RReadWriteLock (RedissonWriteLock): a hash of mode -> 'write' and
  * '<owner>:write' -> 1. A writer that also reads leaves the hash in read mode when it goes.
  */
-const LUA = `
+const LUA = `${FIT_TO_READERS_LUA}
 function op.renew(key, owner, ms)
   if onHash('hexists', key, owner .. ':write') ~= 1 then return 0 end
   lengthen(key, ms)
@@ -26,7 +27,7 @@ end
 
 function op.leave(key, owner)
   if onHash('hdel', key, owner .. ':write') ~= 1 then return 0 end
-  if call('hlen', key) == 1 then call('del', key) else call('hset', key, 'mode', 'read') end
+  if fitToReaders(key) then call('hset', key, 'mode', 'read') end
   return 1
 end
 
