@@ -24,7 +24,7 @@ export function rowTable(row) {
 
 function targetTable({ standalone, delayed, cluster }) {
   const lines = targets.map(({ row, what, value, goal, meets }) => {
-    const of = (results, us = 'reqlock') => value(results[row], us, results);
+    const of = (results, us = 'reqlock') => value(results[row], us);
     const verdict = meets(of(standalone)) ? 'met' : '**missed**';
     const others = [of(delayed), of(cluster), of(standalone, 'reqlock, reentrant')].map(figure);
     return [row, what, goal, figure(of(standalone)), verdict, ...others];

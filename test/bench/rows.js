@@ -3,21 +3,25 @@ import autocannon from 'autocannon';
 
 export const RATE = 'per second';
 export const REDIS_CPU = 'Redis CPU, µs each';
-export const CPU = 'all CPU, µs each';
-export const NODE_CPU = 'Node CPU, µs each';
+const CPU = 'all CPU, µs each';
+const NODE_CPU = 'Node CPU, µs each';
 export const P99 = 'p99 wait, ms';
 export const COMMANDS = 'commands each';
 export const RENEWALS = 'commands per period';
 export const HEAP = 'heap per lock, bytes';
+export const GROWTH = "CPU each ÷ a tenth's";
 
 const sum = (results, field) => results.reduce((total, result) => total + result[field], 0);
 
 function freeKeys(callers) {
   return {
+    // Many short rounds, so that a drift in the machine's speed meets every contender alike.
+    warmUps: 10,
+    rounds: 25,
     async prepare(rig, contender) {
       const worker = await rig.worker(contender);
       return async () => {
-        const run = await rig.metered(() => worker('freeKeys', { callers, ms: 1000 }));
+        const run = await rig.metered(() => worker('freeKeys', { callers, ms: 200 }));
         return {
           [RATE]: run.count / run.seconds,
           [REDIS_CPU]: run.redisCpu / run.count,
@@ -30,6 +34,8 @@ function freeKeys(callers) {
 
 function hotKey(callers) {
   return {
+    warmUps: 1,
+    rounds: 5,
     async prepare(rig, contender) {
       const workers = [await rig.worker(contender), await rig.worker(contender)];
       const contend = async () => ({
@@ -66,7 +72,8 @@ function setupClient(client) {
 function http(framework) {
   return {
     withUnlocked: true,
-    warmUps: 3,
+    warmUps: 6,
+    rounds: 13,
     async prepare(rig, contender) {
       const port = await (await rig.worker(contender))('listen', { framework });
       return async () => {
@@ -74,7 +81,7 @@ function http(framework) {
         const run = await autocannon({
           url,
           connections: 64,
-          duration: 1,
+          duration: 0.4,
           sampleInt: 100,
           setupClient,
         });
@@ -90,13 +97,29 @@ function watchdog(locks) {
     // The other peers cannot renew a lock that outlives a callback.
     only: ['reqlock', 'redis-semaphore'],
     warmUps: 0,
-    maxRounds: 3,
+    rounds: 3,
 
     async prepare(rig, contender) {
       const worker = await rig.worker(contender);
       return async () => {
         const run = await worker('watchdog', { locks });
         return { [RENEWALS]: run.commands, [HEAP]: run.bytes / locks, [NODE_CPU]: run.cpu / locks };
+      };
+    },
+  };
+}
+
+/** Runs a row at ten times its size, and in the same round at its own. */
+function tenfold(row, size, cost) {
+  return {
+    ...row(size),
+    only: ['reqlock'],
+    async prepare(rig, contender) {
+      const small = await row(size).prepare(rig, contender);
+      const large = await row(10 * size).prepare(rig, contender);
+      return async () => {
+        const [before, after] = [await small(), await large()];
+        return { ...after, [GROWTH]: after[cost] / before[cost] };
       };
     },
   };
@@ -109,7 +132,7 @@ export const rows = {
   Express: http('express'),
   Koa: http('koa'),
   '10,000 locks': watchdog(10_000),
-  '640 callers': { ...freeKeys(640), only: ['reqlock'] },
-  '640 waiters': { ...hotKey(320), only: ['reqlock'] },
-  '100,000 locks': { ...watchdog(100_000), only: ['reqlock'] },
+  '640 callers': tenfold(freeKeys, 64, CPU),
+  '640 waiters': tenfold(hotKey, 32, CPU),
+  '100,000 locks': tenfold(watchdog, 10_000, NODE_CPU),
 };

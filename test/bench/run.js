@@ -13,7 +13,7 @@ const { values: flags } = parseArgs({
     row: { type: 'string', multiple: true },
     setting: { type: 'string', multiple: true },
     library: { type: 'string', multiple: true },
-    rounds: { type: 'string', default: '5' },
+    rounds: { type: 'string' },
   },
 });
 
@@ -39,6 +39,9 @@ for (const [flag, names] of Object.entries(known)) {
     throw new Error(`--${flag} is one of: ${names.join(' | ')}`);
 }
 
+if (!/^[1-9]\d*$/.test(flags.rounds ?? '1'))
+  throw new Error('--rounds is a whole number from 1 up');
+
 function takesPart({ library }, row) {
   if (flags.library && !flags.library.includes(library)) return false;
   return library === 'unlocked' ? row.withUnlocked : (row.only?.includes(library) ?? true);
@@ -57,8 +60,8 @@ async function measure(rig, row) {
   for (const contender of contenders.filter((each) => takesPart(each, row))) {
     entrants.push({ ...contender, round: await row.prepare(rig, contender), samples: [] });
   }
-  const rounds = Math.min(Number(flags.rounds), row.maxRounds ?? Infinity);
-  for (let round = -(row.warmUps ?? 2); round < rounds; round++) {
+  const rounds = Number(flags.rounds ?? row.rounds);
+  for (let round = -row.warmUps; round < rounds; round++) {
     // Nobody always follows the same neighbour's garbage.
     for (const entrant of round % 2 ? entrants.toReversed() : entrants) {
       const sample = await entrant.round();
@@ -97,4 +100,4 @@ for (const setting of flags.setting ?? SETTINGS) {
     await rig.stop();
   }
 }
-if (!flags.row && !flags.setting && !flags.library) await writeDocs(results, redisVersion);
+if (Object.keys(flags).length === 0) await writeDocs(results, redisVersion);

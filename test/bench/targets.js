@@ -1,10 +1,10 @@
 // What reqlock aims for, each worked out from the medians of one setting.
-import { COMMANDS, CPU, HEAP, NODE_CPU, P99, RATE, REDIS_CPU, RENEWALS } from './rows.js';
+import { COMMANDS, GROWTH, HEAP, P99, RATE, REDIS_CPU, RENEWALS } from './rows.js';
 
-export const isPeer = (name) => !name.startsWith('reqlock') && name !== 'unlocked';
+const isPeer = (name) => !name.startsWith('reqlock') && name !== 'unlocked';
 
 /** The name of the peer with the highest rate. */
-export function bestPeer(row) {
+function bestPeer(row) {
   const rate = (name) => row[name][RATE].median;
   return Object.keys(row)
     .filter(isPeer)
@@ -21,8 +21,6 @@ function lowestOfPeers(row, metric) {
 
 const own = (metric) => (row, us) => row[us][metric].median;
 const over = (metric, pick) => (row, us) => row[us][metric].median / row[pick(row)][metric].median;
-const growth = (metric, smaller) => (row, us, results) =>
-  row[us][metric].median / results[smaller][us][metric].median;
 
 const atLeast = (row, what, value, bound) => ({
   row,
@@ -62,7 +60,7 @@ export const targets = [
   ]),
   atMost('10,000 locks', RENEWALS, own(RENEWALS), 100),
   atMost('10,000 locks', HEAP, own(HEAP), 2048),
-  atMost('640 callers', "CPU each ÷ a tenth's", growth(CPU, '64 callers'), 1.5),
-  atMost('640 waiters', "CPU each ÷ a tenth's", growth(CPU, 'hot key'), 1.5),
-  atMost('100,000 locks', "CPU each ÷ a tenth's", growth(NODE_CPU, '10,000 locks'), 1.5),
+  ...['640 callers', '640 waiters', '100,000 locks'].map((row) =>
+    atMost(row, GROWTH, own(GROWTH), 1.5),
+  ),
 ];

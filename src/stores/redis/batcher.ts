@@ -81,7 +81,7 @@ export class Batcher {
     deadline = performance.now() + this.#connection.timeoutMs,
     earlier?: Receipt,
   ): void {
-    const { keys, json } = toArguments(batch, this.#inCluster);
+    const { keys, args } = toArguments(batch, this.#inCluster);
     const fail = (operation: Operation, error: StoreError, receipt: Receipt): void => {
       if (batch.length > 1 && mayPassAlone(error)) this.#send([operation], deadline, receipt);
       else operation.fail(error, receipt);
@@ -89,7 +89,7 @@ export class Batcher {
     const call: Call = {
       script: batch[0]!.script,
       keys,
-      json,
+      args,
       deadline,
       inBackground: batch.every(isInBackground),
       answer: (replies, receipt) => {

@@ -13,7 +13,7 @@ const SILENT_TIMEOUTS = 5;
 export interface Call {
   readonly script: Script;
   readonly keys: string[];
-  readonly json: string;
+  readonly args: string[];
   /** The `performance.now()` at which it fails unanswered. */
   readonly deadline: number;
   readonly inBackground: boolean;
@@ -73,18 +73,19 @@ export class Connection {
   }
 
   #send(flight: Flight, withSource: boolean): void {
-    const { script, keys, json } = flight.call;
+    const { script, keys, args } = flight.call;
     const { receipt } = flight;
     receipt.sentAt ||= performance.now();
     this.#sending = receipt;
     receipt.pending = withSource
-      ? this.#view.eval(script.source, keys.length, ...keys, json)
-      : this.#view.evalsha(script.sha, keys.length, ...keys, json);
+      ? this.#view.eval(script.source, keys.length, ...keys, ...args)
+      : this.#view.evalsha(script.sha, keys.length, ...keys, ...args);
     this.#sending = undefined;
     receipt.pending.then(
       (replies) => {
         this.#silentSince = Infinity;
-        if (this.#land(flight)) flight.call.answer(replies as unknown[], receipt);
+        if (this.#land(flight))
+          flight.call.answer(Array.isArray(replies) ? replies : [replies], receipt);
       },
       (error: Error) => this.#rejected(flight, error),
     );
@@ -164,7 +165,8 @@ export class Connection {
   /** True the first time only: a reply can still come after the deadline. */
   #land(flight: Flight): boolean {
     if (!flight.timer) return false;
-    clearTimeout(flight.timer);
+    // Unreferenced first, Node keeps its list for this duration rather than make it anew each call.
+    clearTimeout(flight.timer.unref());
     flight.timer = undefined;
     return true;
   }

@@ -39,18 +39,18 @@ export function staysInOneSlot(claim: Claim): boolean {
   return sideKey === undefined || slotOf(sideKey) === slotOf(claim.key);
 }
 
-/** All but the keys go in one argument, since ioredis spends more on each than JSON does. */
+/** A batch's arguments go as one, since ioredis spends more on each than JSON does. */
 export function toArguments(
   operations: Operation[],
   inCluster: boolean,
-): { keys: string[]; json: string } {
+): { keys: string[]; args: string[] } {
   const keys: string[] = [];
-  const args: unknown[] = [inCluster];
+  const args = [inCluster ? 'cluster' : ''];
   for (const { script, name, key, owner, ms, sideKey, detail } of operations) {
     keys.push(key);
     if (script.hasSideKey) keys.push(sideKey!);
     args.push(name, owner, String(ms));
-    if (script.hasDetail) args.push(detail);
+    if (script.hasDetail) args.push(detail!);
   }
-  return { keys, json: JSON.stringify(args) };
+  return { keys, args: operations.length === 1 ? args : [JSON.stringify(args)] };
 }

@@ -52,10 +52,10 @@ export class Replicas {
     // WAIT covers its own connection's writes only. The longer lease makes this renewal one, and
     // it also shows that this server has the lock, should there have been a failover meanwhile.
     const renewal = operationOn(claim, 'renew', claim.leaseMs + 1, noop, noop);
-    const { keys, json } = toArguments([renewal], false);
-    const renewed = lane.connection.eval(renewal.script.source, keys.length, ...keys, json);
+    const { keys, args } = toArguments([renewal], false);
+    const renewed = lane.connection.eval(renewal.script.source, keys.length, ...keys, ...args);
     const [replies, acknowledged] = await Promise.all([renewed, this.#wait(lane, claim)]);
-    const [held] = replies as unknown[];
+    const [held] = [replies].flat();
     if (held instanceof Error) throw held;
     if (Number(held) !== 1 || Number(acknowledged) < claim.minReplicas) throw shortfall(claim);
   }

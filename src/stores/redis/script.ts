@@ -10,12 +10,16 @@ export interface Script {
   readonly hasDetail: boolean;
 }
 
-/** Lua that every script starts with. */
-const PRELUDE = `
+const OPENING = `
 local call, try = redis.call, redis.pcall
 local LOCK_CHANNEL, READ_WRITE_CHANNEL = '${LOCK_CHANNEL}', '${READ_WRITE_CHANNEL}'
-local op, args = {}, cjson.decode(ARGV[1])
-local inCluster = args[1]
+local args = ARGV[2] and ARGV or cjson.decode(ARGV[1])
+local inCluster, replies = args[1] == 'cluster', {}
+`;
+
+/** Functions that every kind may use. */
+const HELPERS = `
+local op = {}
 
 -- A hash command on a key that may hold a stranger's value of another type, which gives nil.
 -- Any other error is raised: taken for "not held", it would report a loss and leave an orphan.
@@ -56,12 +60,15 @@ end
 /**
  * Makes a script that runs a batch of operations, each a function that `lua` adds to `op` and that
  * is called as (key, owner, ms, sideKey, detail). Running one twice must do no harm: ioredis
- * sends a command again when the connection drops before its reply.
+ * sends a command again when the connection drops before its reply. A `shortcut` runs first, and may
+ * answer the leading operations of a kind that has no side key or detail.
  *
  * KEYS     per operation: key [, sideKey]
- * ARGV[1]  a JSON array: whether this is a Cluster, then per operation: name, owner, ms [, detail]
+ * ARGV     'cluster' or '', then per operation: name, owner, ms [, detail]; or all that as one
+ *          JSON array
  * Reply    one entry per operation; an error in one does not stop the others. READONLY fails the
- *          script itself, which is how a client's `reconnectOnError` learns of a failover
+ *          script itself, which is how a client's `reconnectOnError` learns of a failover. A lone
+ *          number comes bare, since an array costs Redis more than the lock does
  *
  * Out of memory, Redis lets a script grow a key only after some other write. So whatever serves
  * a holder starts with PEXPIRE or HDEL, and only an acquire is refused.
@@ -72,10 +79,13 @@ end
  * release  0 if not held; else what `announce` returns. An `ms` above 0 starts a cooldown
  * leave    as release, but wakes nobody: the next operation hands the key on
  */
-export function defineScript(lua: string, { hasSideKey = false, hasDetail = false } = {}): Script {
-  const source = `${PRELUDE}${lua}
-local replies, keys, k = {}, KEYS, 1
-for a = 2, #args, ${hasDetail ? 4 : 3} do
+export function defineScript(
+  lua: string,
+  { hasSideKey = false, hasDetail = false, shortcut = '' } = {},
+): Script {
+  const source = `${OPENING}${shortcut}${HELPERS}${lua}
+local keys, k = KEYS, 1 + #replies
+for a = 2 + 3 * #replies, #args, ${hasDetail ? 4 : 3} do
   local ok, reply = pcall(op[args[a]], keys[k], args[a + 1], args[a + 2], keys[k + 1], args[a + 3])
   if not ok then
     reply = redis.error_reply(type(reply) == 'table' and reply.err or reply)
@@ -84,6 +94,6 @@ for a = 2, #args, ${hasDetail ? 4 : 3} do
   replies[#replies + 1] = reply
   k = k + ${hasSideKey ? 2 : 1}
 end
-return replies`;
+return #replies == 1 and type(replies[1]) == 'number' and replies[1] or replies`;
   return { source, sha: createHash('sha1').update(source).digest('hex'), hasSideKey, hasDetail };
 }

@@ -36,4 +36,25 @@ function op.release(key, owner, ms)
 end
 `;
 
-export const plain: Format = { script: defineScript(PLAIN_LUA), channel: LOCK_CHANNEL };
+/** Speed only: takes free keys and releases own ones, up to the first operation that does not. */
+const SHORTCUT = `
+for k = 1, inCluster and 0 or #KEYS do
+  local key, name, owner, ms = KEYS[k], args[3 * k - 1], args[3 * k], args[3 * k + 1]
+  if name == 'acquire' and try('exists', key) == 0
+    and try('hset', key, owner, '1') == 1 and try('pexpire', key, ms) == 1 then
+    replies[k] = 0
+  elseif name == 'release' and ms == '0' and not key:find('{', 1, true)
+    and try('hdel', key, owner) == 1 then
+    local listeners = try('publish', LOCK_CHANNEL .. '{' .. key .. '}', '0')
+    replies[k] = listeners == 0 and 1 or 1 + (tonumber(listeners) or 0)
+  else
+    break
+  end
+end
+if #replies == #KEYS then return replies[2] and replies or replies[1] end
+`;
+
+export const plain: Format = {
+  script: defineScript(PLAIN_LUA, { shortcut: SHORTCUT }),
+  channel: LOCK_CHANNEL,
+};
