@@ -13,16 +13,17 @@ function reply(child) {
   });
 }
 
-function start(file, argument) {
-  return fork(new URL(file, import.meta.url), [argument], { execArgv: ['--expose-gc'] });
+function start(file, argument, flags = []) {
+  return fork(new URL(file, import.meta.url), [argument], { execArgv: ['--expose-gc', ...flags] });
 }
 
 export class Rig {
   #children = [];
 
-  /** `setting` is 'standalone', 'delayed' or 'cluster'. */
-  static async start(setting) {
+  /** `setting` is 'standalone', 'delayed' or 'cluster'. Workers write CPU profiles to `profiles`. */
+  static async start(setting, profiles) {
     const rig = new Rig();
+    rig.flags = profiles ? ['--cpu-prof', `--cpu-prof-dir=${profiles}`] : [];
     rig.cluster = setting === 'cluster';
     rig.redis = await (rig.cluster ? RedisCluster : RedisServer).start();
     const nodes = rig.cluster ? rig.redis.nodes : [rig.redis];
@@ -40,6 +41,7 @@ export class Rig {
     const child = start(
       'worker.js',
       JSON.stringify({ ...contender, port: this.port, cluster: this.cluster }),
+      this.flags,
     );
     this.#children.push(child);
     await reply(child);
@@ -54,7 +56,8 @@ export class Rig {
   }
 
   stopWorkers() {
-    for (const child of this.#children.splice(0)) child.kill();
+    // Not killed, so that --cpu-prof can write its profile.
+    for (const child of this.#children.splice(0)) if (child.connected) child.disconnect();
   }
 
   async stop() {

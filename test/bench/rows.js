@@ -1,5 +1,5 @@
 // What is measured. `prepare` starts a contender, and returns a function that runs one round.
-import autocannon from 'autocannon';
+import { load } from './load.js';
 
 export const RATE = 'per second';
 export const REDIS_CPU = 'Redis CPU, µs each';
@@ -56,38 +56,14 @@ function hotKey(callers) {
   };
 }
 
-let orders = 0;
-
-/** Each connection has orders of its own, so that no request is refused. */
-function setupClient(client) {
-  const request = () => ({
-    method: 'POST',
-    path: '/orders',
-    headers: { 'content-type': 'application/json' },
-    body: JSON.stringify({ queryCondition: { id: orders++ } }),
-  });
-  client.setRequests(Array.from({ length: 8 }, request));
-}
-
 function http(framework) {
   return {
     withUnlocked: true,
-    warmUps: 6,
-    rounds: 13,
+    warmUps: 12,
+    rounds: 21,
     async prepare(rig, contender) {
       const port = await (await rig.worker(contender))('listen', { framework });
-      return async () => {
-        const url = `http://127.0.0.1:${port}`;
-        const run = await autocannon({
-          url,
-          connections: 64,
-          duration: 0.4,
-          sampleInt: 100,
-          setupClient,
-        });
-        if (run.non2xx + run.errors > 0) throw new Error(`${contender.name} failed requests`);
-        return { [RATE]: run['2xx'] / ((run.finish - run.start) / 1000) };
-      };
+      return async () => ({ [RATE]: await load(port, 64, 300) });
     },
   };
 }

@@ -14,6 +14,7 @@ const { values: flags } = parseArgs({
     setting: { type: 'string', multiple: true },
     library: { type: 'string', multiple: true },
     rounds: { type: 'string' },
+    profiles: { type: 'string' },
   },
 });
 
@@ -86,7 +87,7 @@ async function writeDocs(results, redisVersion) {
 const results = {};
 let redisVersion;
 for (const setting of flags.setting ?? SETTINGS) {
-  const rig = await Rig.start(setting);
+  const rig = await Rig.start(setting, flags.profiles);
   try {
     [, redisVersion] = /redis_version:(\S+)/.exec(await rig.admins[0].info('server'));
     results[setting] = {};
