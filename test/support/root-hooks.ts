@@ -9,7 +9,7 @@ export const mochaHooks = {
     const lines = [`${skipped} TESTS WERE SKIPPED.`];
     if (skippedForRedis.length > 0) {
       lines.push('redis-server is not on PATH; `npm run setup` installs it. Not tested:');
-      lines.push(...[...new Set(skippedForRedis)].map((title) => `  - ${title}`));
+      lines.push(...[...new Set(skippedForRedis.splice(0))].map((title) => `  - ${title}`));
     }
     if (process.env.CI) throw new Error(lines.join('\n'));
     console.error(['', '!'.repeat(80), ...lines, '!'.repeat(80)].join('\n'));
