@@ -31,6 +31,21 @@ describeWithRedis('batching and hand-off', () => {
     expect(await redis.admin.pttl('shop:RedisLock:k999')).to.be.above(60_000);
   });
 
+  it('answers each operation of a batch rightly, wherever an unusual one stands', async () => {
+    const locker = await redis.locker();
+    await locker.lock('busy');
+    for (const odd of ['busy', 'a{b}', 'k1']) {
+      for (let place = 2; place <= 4; place++) {
+        const keys = times(4, (i) => `k${i}`).toSpliced(place, 0, odd);
+        const locks = await Promise.all(keys.map((key) => locker.tryLock(key)));
+        const released = await Promise.all(locks.map((lock) => lock?.unlock()));
+        const expected = keys.map((_, i) => (i !== place || odd === 'a{b}' ? true : undefined));
+        expect(released, `${odd} at ${place}`).to.deep.equal(expected);
+        expect(await redis.admin.keys('*')).to.deep.equal(['shop:RedisLock:busy']);
+      }
+    }
+  });
+
   it('fails one bad key alone', async () => {
     const locker = (await redis.locker()).on('unavailable', () => {});
     await redis.admin.set('redisson_lock_token:{shop:RedisLock:k5}', 'not a number');
