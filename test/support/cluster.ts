@@ -34,6 +34,10 @@ function meet(admin: Redis, { server, busPort }: Member) {
   return admin.call('CLUSTER', 'MEET', server.host, server.port, busPort);
 }
 
+function untilServing(admin: Redis) {
+  return until(async () => (await admin.cluster('INFO')).includes('cluster_state:ok'));
+}
+
 /** Three real masters on loopback. Redis itself keeps a new master down for two seconds. */
 export class RedisCluster {
   readonly nodes: RedisServer[];
@@ -59,9 +63,7 @@ export class RedisCluster {
     for (const [index, { admin }] of masters.entries()) {
       for (const other of masters.slice(index + 1)) await meet(admin, other);
     }
-    for (const { admin } of masters) {
-      await until(async () => (await admin.cluster('INFO')).includes('cluster_state:ok'));
-    }
+    for (const { admin } of masters) await untilServing(admin);
     return new RedisCluster(masters, options);
   }
 
@@ -109,14 +111,20 @@ export class RedisCluster {
     this.#moved.set(slot, targetIndex);
   }
 
-  /** Gives `nodes[index]` a replica, and resolves once that acknowledges writes. */
+  /** Gives `nodes[index]` a replica, and resolves once that acknowledges writes and could take over. */
   async addReplica(index: number) {
     const master = this.#masters[index]!;
     const { server, admin } = await startNode(this.#options);
     this.#replicas.push(server);
-    await meet(admin, master);
+    for (const other of this.#masters) await meet(admin, other);
     await until(() => admin.cluster('REPLICATE', master.id).catch(() => false));
     await untilReplicated(master.admin, 1, this.nameOn(index, 'probe'));
+    // A replica that takes over before it knows every slot's master answers CLUSTERDOWN.
+    await untilServing(admin);
+    const nodesSeenBy = async (other: Member) => String(await other.admin.cluster('NODES'));
+    for (const other of this.#masters) {
+      await until(async () => (await nodesSeenBy(other)).includes(`slave ${master.id}`));
+    }
     return server;
   }
 

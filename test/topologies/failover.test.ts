@@ -81,10 +81,6 @@ describeWithRedis('a Cluster that loses a master', function () {
       const master = cluster.nodes[index]!;
       const replica = await cluster.addReplica(index);
       const admin = replica.client();
-      const others = cluster.nodes.filter((node) => node !== master).map((node) => node.client());
-      for (const other of others) {
-        await until(async () => String(await other.cluster('NODES')).includes('slave'));
-      }
       await expectToCarryOn(connectAll(1000), '{a}', master, async () => {
         await master[fault]();
         await admin.cluster('FAILOVER', 'TAKEOVER');
