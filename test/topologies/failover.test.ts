@@ -105,6 +105,8 @@ describeWithRedis('a Cluster that loses a master', function () {
         expect(error.cause).to.include({ reason: 'unreachable' });
         await expectBoundedMemory(locker, '{a}');
         expect(await (await locker.lock(elsewhere)).unlock()).to.be.true;
+        // Its rounds of retries would show in the next locker's samples of the heap.
+        await locker.close();
       }
     });
   }
