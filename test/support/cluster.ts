@@ -34,7 +34,7 @@ function meet(admin: Redis, { server, busPort }: Member) {
   return admin.call('CLUSTER', 'MEET', server.host, server.port, busPort);
 }
 
-function untilServing(admin: Redis) {
+export function untilServing(admin: Redis) {
   return until(async () => (await admin.cluster('INFO')).includes('cluster_state:ok'));
 }
 

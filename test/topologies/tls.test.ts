@@ -5,9 +5,10 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect } from 'chai';
 import { plant } from '../cli/support.js';
+import { untilServing } from '../support/cluster.js';
 import { describeWithRedis, freePort, RedisServer } from '../support/redis-server.js';
-import { rejection, until } from '../support/wait.js';
-import { exerciseEveryKind, IOREDIS, useLockers } from './shared.js';
+import { rejection } from '../support/wait.js';
+import { exerciseEveryKind, IOREDIS, untilListening, useLockers } from './shared.js';
 
 /** Waits for a key, which opens the subscriber too, and ends with the lock held. */
 const HOLDER = `
@@ -72,7 +73,7 @@ describeWithRedis('TLS', () => {
     const { url, admin } = await startServer();
     await plant(admin, 'RedisLock:order');
     const holder = runTrusting(url, '--input-type=module', '--eval', HOLDER);
-    await until(async () => (await admin.pubsub('CHANNELS', 'redisson*')).length === 1);
+    await untilListening([admin], 1);
     await open(admin).forceUnlock('order');
     expect(await holder).to.match(/order\n$/);
     expect(await listedKeys(url)).to.deep.equal(['order']);
@@ -86,7 +87,7 @@ describeWithRedis('TLS', () => {
       'cluster-announce-ip 127.0.0.1',
     );
     await admin.call('CLUSTER', 'ADDSLOTSRANGE', 0, 16383);
-    await until(async () => (await admin.cluster('INFO')).includes('cluster_state:ok'));
+    await untilServing(admin);
     await plant(admin, 'RedisLock:order');
     expect(await listedKeys(url, '--cluster')).to.deep.equal(['order']);
   });
