@@ -7,18 +7,17 @@ import tseslint from 'typescript-eslint';
 
 /** The parts of src/, from the top down. A part imports only from the rows below its own. */
 const LAYERS = [
-  ['index.ts', 'adapters', 'cli'],
-  ['decorator.ts', 'opentelemetry.ts'],
+  ['index.ts', 'adapters', 'cli', 'postgres'],
+  ['action/decorator.ts', 'opentelemetry.ts'],
   ['locker.ts'],
   ['idempotency'],
-  ['http', 'method.ts'],
-  ['action.ts'],
+  ['http', 'action/method.ts'],
+  ['action/action.ts'],
   ['keys', 'core'],
   ['options', 'waiting'],
   ['errors.ts', 'lock.ts'],
   ['stores'],
-  ['real-time.ts'],
-  ['timer.ts', 'async-context.ts', 'roster.ts'],
+  ['support'],
 ];
 
 const inSrc = (parts) => parts.map((part) => `./src/${part}`);

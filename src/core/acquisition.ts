@@ -1,6 +1,6 @@
 import { redisKeys, type Policy } from '../options/policy.js';
 import { StoreError, type Claim, type Refusal, type Store } from '../stores/store.js';
-import { ListeningTimer, Timer } from '../timer.js';
+import { ListeningTimer, Timer } from '../support/timer.js';
 import { Cancellation } from '../waiting/cancellation.js';
 import type { QueuedGrant } from '../waiting/hand-off.js';
 import type { WaitQueues } from '../waiting/wait-queues.js';

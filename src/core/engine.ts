@@ -3,9 +3,9 @@ import { busyError, closedError, configError, fromStoreError } from '../errors.j
 import { isLockError, labelError, lostError, type LockError } from '../errors.js';
 import type { Lock } from '../lock.js';
 import type { Policy, Settings } from '../options/policy.js';
-import { Roster } from '../roster.js';
+import { Roster } from '../support/roster.js';
 import type { Refusal, Store } from '../stores/store.js';
-import { Timer } from '../timer.js';
+import { Timer } from '../support/timer.js';
 import { WaitQueues } from '../waiting/wait-queues.js';
 import { Acquisition, type AcquisitionHost, type Question } from './acquisition.js';
 import type { Events } from './events.js';

@@ -1,6 +1,6 @@
 import { lostError, type LockError } from '../errors.js';
 import type { Claim, Released, Store, WorkRecord } from '../stores/store.js';
-import { Timer } from '../timer.js';
+import { Timer } from '../support/timer.js';
 import type { QueuedGrant } from '../waiting/hand-off.js';
 import type { WaitQueues } from '../waiting/wait-queues.js';
 

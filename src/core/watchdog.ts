@@ -1,5 +1,5 @@
-import { detached } from '../async-context.js';
-import { LONGEST_TIMER_MS } from '../timer.js';
+import { detached } from '../support/async-context.js';
+import { LONGEST_TIMER_MS } from '../support/timer.js';
 import type { Lease } from './lease.js';
 
 /** A failed renewal is retried this often in a period, so that a short outage loses nothing. */

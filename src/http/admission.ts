@@ -1,4 +1,4 @@
-import type { Reject, RunUnlocked } from '../action.js';
+import type { Reject, RunUnlocked } from '../action/action.js';
 import { configError, type LockError } from '../errors.js';
 import type { HeaderChanges } from './exchange.js';
 import type { RequestLock } from './request-lock.js';

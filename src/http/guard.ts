@@ -1,4 +1,4 @@
-import { Action, RUN_UNLOCKED, type ActionOptions, type RunFallback } from '../action.js';
+import { Action, RUN_UNLOCKED, type ActionOptions, type RunFallback } from '../action/action.js';
 import { engineOf, type Engine } from '../core/engine.js';
 import type { HeldLock } from '../core/held-lock.js';
 import { isUnreachable, type LockError } from '../errors.js';

@@ -3,7 +3,7 @@ import type { HeldLock, Scope, Unpin } from '../core/held-lock.js';
 import { lostError } from '../errors.js';
 import type { Lock } from '../lock.js';
 import { DEFAULT_LEASE_MS } from '../options/policy.js';
-import { Timer } from '../timer.js';
+import { Timer } from '../support/timer.js';
 import type { Ending, Exchange, ExchangeObserver, HandlerOutcome } from './exchange.js';
 
 const CLIENT_LEFT = 'its client left before the response was done';

@@ -1,4 +1,4 @@
-import { RUN_UNLOCKED } from '../action.js';
+import { RUN_UNLOCKED } from '../action/action.js';
 import { engineOf, type Engine } from '../core/engine.js';
 import type { LockEvent } from '../core/events.js';
 import { findOuter } from '../core/reentry.js';

@@ -1,7 +1,7 @@
 import { configError } from '../errors.js';
 import type { Lock } from '../lock.js';
 import { isInstanceName } from '../stores/owner.js';
-import { LONGEST_TIMER_MS } from '../timer.js';
+import { LONGEST_TIMER_MS } from '../support/timer.js';
 import { aRedis } from './redis.js';
 import { aBoolean, aDuration, aFunction, aLease, aString, either, LONGEST_MS } from './rules.js';
 import { oneOf, oneOrSeveral, rule, someText, wholeNumber } from './rules.js';

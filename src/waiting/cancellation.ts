@@ -1,4 +1,4 @@
-import { Timer } from '../timer.js';
+import { Timer } from '../support/timer.js';
 
 /** Cancels one acquisition. With an AbortController, a lock takes about 20% more CPU on Node 20. */
 export class Cancellation {

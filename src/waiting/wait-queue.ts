@@ -1,9 +1,9 @@
-import { detached } from '../async-context.js';
-import { later } from '../real-time.js';
+import { detached } from '../support/async-context.js';
+import { later } from '../support/real-time.js';
 import { KINDS } from '../stores/kinds.js';
 import { StoreError } from '../stores/store.js';
 import type { Claim, Outcome, Refusal, Released, ReleaseOptions, Store } from '../stores/store.js';
-import { Timer } from '../timer.js';
+import { Timer } from '../support/timer.js';
 import { chooseNextHolder, type QueuedGrant, type Streak } from './hand-off.js';
 import { Waiter, type WaitOptions } from './waiter.js';
 

@@ -1,5 +1,5 @@
 import type { Claim, Refusal } from '../stores/store.js';
-import { Timer } from '../timer.js';
+import { Timer } from '../support/timer.js';
 import type { Cancellation } from './cancellation.js';
 import type { QueuedGrant } from './hand-off.js';
 

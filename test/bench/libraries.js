@@ -30,7 +30,7 @@ async function reqlock(redis, { build = OWN_BUILD, reentrant, idempotent, renewa
   const nothing = () => {};
   return {
     async middleware(framework, key) {
-      const adapter = await load(`adapters/${framework}`);
+      const adapter = await load(`adapters/${framework}/index`);
       if (idempotent) return adapter.idempotent(locker, { scope: 'shop' });
       return adapter.lockAction(locker, { key });
     },

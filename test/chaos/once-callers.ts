@@ -3,7 +3,7 @@ import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import express from 'express';
-import { idempotent } from '../../src/adapters/express.js';
+import { idempotent } from '../../src/adapters/express/index.js';
 import type { Lock, Locker } from '../../src/index.js';
 import { now, type Ending, type Replay, type Run } from './history.js';
 import { redisKeyOf, SCOPE, type Job, type OnceArena } from './once-workload.js';

@@ -4,7 +4,7 @@ import { expect } from 'chai';
 import express from 'express';
 import type { Cluster, Redis } from 'ioredis';
 import request from 'supertest';
-import { idempotent } from '../../src/adapters/express.js';
+import { idempotent } from '../../src/adapters/express/index.js';
 import { createLocker, type Locker } from '../../src/index.js';
 import { RedisCluster, startOneEndpointCluster } from '../support/cluster.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';

@@ -3,7 +3,7 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import cors from '@fastify/cors';
 import { expect } from 'chai';
 import type { FastifyReply } from 'fastify';
-import { idempotent, lockAction } from '../../src/adapters/fastify.js';
+import { idempotent, lockAction } from '../../src/adapters/fastify/index.js';
 import { useFastify } from './support.js';
 
 const busy = { key: 'busy' };

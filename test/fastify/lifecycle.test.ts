@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect } from 'chai';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import sinon from 'sinon';
-import { idempotent, lockAction, lockRoutes } from '../../src/adapters/fastify.js';
+import { idempotent, lockAction, lockRoutes } from '../../src/adapters/fastify/index.js';
 import { openStream, rawRequest } from '../http/support/site.js';
 import { aborted, gate, until } from '../support/wait.js';
 import { useFastify } from './support.js';

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import type { FastifyInstance, FastifyRequest } from 'fastify';
-import { lockRoutes } from '../../src/adapters/fastify.js';
+import { lockRoutes } from '../../src/adapters/fastify/index.js';
 import { checkSpellings, spellingsOf, type Visit } from '../http/support/spellings.js';
 import { useFastify } from './support.js';
 

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import type { FastifyInstance, FastifyPluginCallback, FastifyRequest } from 'fastify';
-import { idempotent, lockAction, lockRoutes } from '../../src/adapters/fastify.js';
+import { idempotent, lockAction, lockRoutes } from '../../src/adapters/fastify/index.js';
 import { rejection } from '../support/wait.js';
 import { useFastify } from './support.js';
 

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import express from 'express';
 import request from 'supertest';
-import { lockAction } from '../../src/adapters/express.js';
+import { lockAction } from '../../src/adapters/express/index.js';
 import { describeWithRedis } from '../support/redis-server.js';
 import { gate, until } from '../support/wait.js';
 import { blockEveryKind, finishAll, holdEveryKind, KINDS, lockKeys } from './kinds.js';

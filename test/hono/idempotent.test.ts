@@ -7,7 +7,7 @@ import { setCookie } from 'hono/cookie';
 import { cors } from 'hono/cors';
 import { HTTPException } from 'hono/http-exception';
 import { streamText } from 'hono/streaming';
-import { idempotent, lockAction } from '../../src/adapters/hono.js';
+import { idempotent, lockAction } from '../../src/adapters/hono/index.js';
 import { rawRequest } from '../http/support/site.js';
 import { expectReplayOf, post, untilRecorded, verdict } from '../idempotency/support.js';
 import { gate, until } from '../support/wait.js';

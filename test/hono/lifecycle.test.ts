@@ -11,7 +11,7 @@ import { cors } from 'hono/cors';
 import { stream } from 'hono/streaming';
 import { timeout } from 'hono/timeout';
 import sinon from 'sinon';
-import { lockAction } from '../../src/adapters/hono.js';
+import { lockAction } from '../../src/adapters/hono/index.js';
 import { rawRequest } from '../http/support/site.js';
 import { aborted, gate, until } from '../support/wait.js';
 import { openWebStream, useHono } from './support.js';

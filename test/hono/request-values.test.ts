@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { Hono, type Context, type MiddlewareHandler } from 'hono';
 import { bodyLimit } from 'hono/body-limit';
 import { validator } from 'hono/validator';
-import { lockAction } from '../../src/adapters/hono.js';
+import { lockAction } from '../../src/adapters/hono/index.js';
 import { useHono } from './support.js';
 
 const showLock = (c: Context) => c.text(c.get('lock')?.keys.join() ?? 'unlocked');

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { Hono, type Context } from 'hono';
 import { TrieRouter } from 'hono/router/trie-router';
-import { lockRoutes } from '../../src/adapters/hono.js';
+import { lockRoutes } from '../../src/adapters/hono/index.js';
 import { checkSpellings, spellingsOf, type Visit } from '../http/support/spellings.js';
 import { useHono } from './support.js';
 

@@ -168,7 +168,7 @@ const expressSuite: Suite = (newSite, { handle, fallback }) => {
 const bothBuilds: Suite = (newSite, { family, adapter, handle }) => {
   let commonJs: Framework['adapter'];
   before(() => {
-    commonJs = requireAsCommonJs(`../../src/adapters/${family}.ts`, import.meta.url);
+    commonJs = requireAsCommonJs(`../../src/adapters/${family}/index.ts`, import.meta.url);
     expect(commonJs.lockAction).not.to.equal(adapter.lockAction);
   });
 

@@ -9,7 +9,7 @@ import expressWs from 'express-ws';
 import { createProxyMiddleware } from 'http-proxy-middleware';
 import sinon from 'sinon';
 import { WebSocket } from 'ws';
-import { lockRoutes } from '../../src/adapters/express.js';
+import { lockRoutes } from '../../src/adapters/express/index.js';
 import { createLocker } from '../../src/index.js';
 import { aborted, gate, until } from '../support/wait.js';
 import type { Call } from './support/frameworks.js';

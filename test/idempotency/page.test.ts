@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { expect } from 'chai';
 import express, { type RequestHandler } from 'express';
 import multer from 'multer';
-import { idempotent } from '../../src/adapters/express.js';
+import { idempotent } from '../../src/adapters/express/index.js';
 import { createLocker, type Locker } from '../../src/index.js';
 import { blocksUnder, runBlock } from '../recipes/page.js';
 import { gate, until } from '../support/wait.js';

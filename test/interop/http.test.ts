@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import express from 'express';
 import request from 'supertest';
-import { lockAction } from '../../src/adapters/express.js';
+import { lockAction } from '../../src/adapters/express/index.js';
 import { gate } from '../support/wait.js';
 import { asleep, WAIT_MS, woken } from './support/waking.js';
 import { describeEachVersion } from './support/world.js';

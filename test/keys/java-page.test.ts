@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import express from 'express';
 import supertest from 'supertest';
-import { lockAction } from '../../src/adapters/express.js';
+import { lockAction } from '../../src/adapters/express/index.js';
 import { createLocker, LockAction } from '../../src/index.js';
 import { compile } from './support.js';
 

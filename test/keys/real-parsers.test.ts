@@ -5,8 +5,8 @@ import express4 from 'express4';
 import Koa from 'koa';
 import multer from 'multer';
 import supertest from 'supertest';
-import * as onExpress from '../../src/adapters/express.js';
-import * as onKoa from '../../src/adapters/koa.js';
+import * as onExpress from '../../src/adapters/express/index.js';
+import * as onKoa from '../../src/adapters/koa/index.js';
 import { createLocker } from '../../src/index.js';
 
 const newLocker = () => createLocker({ store: 'memory', defaults: { namespace: '' } });

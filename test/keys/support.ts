@@ -1,6 +1,6 @@
 import { DEFAULT_SETTINGS } from '../../src/options/policy.js';
 import { isLockError } from '../../src/index.js';
-import { Action } from '../../src/action.js';
+import { Action } from '../../src/action/action.js';
 
 const NAMES = ['params', 'query', 'body', 'headers', 'user', 'state'] as const;
 export type Input = Partial<Record<(typeof NAMES)[number], unknown>>;

@@ -5,7 +5,7 @@ import { ApiOperation, DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { expect } from 'chai';
 import sinon from 'sinon';
 import { require as requireAsCommonJs } from 'tsx/cjs/api';
-import { CurrentLock, Idempotent, LockAction } from '../../src/adapters/nestjs.js';
+import { CurrentLock, Idempotent, LockAction } from '../../src/adapters/nestjs/index.js';
 import type { Lock } from '../../src/index.js';
 import { compile, controller, decorate } from '../http/support/nest-app.js';
 import { addRoute, nestOf, onEachPlatform, serve } from './support.js';
@@ -127,7 +127,7 @@ describe("NestJS: the framework's own tools", () => {
   });
 
   it("a provider from the CommonJS build uses the ESM build's module", async () => {
-    const commonJs = requireAsCommonJs('../../src/adapters/nestjs.ts', import.meta.url);
+    const commonJs = requireAsCommonJs('../../src/adapters/nestjs/index.ts', import.meta.url);
     expect(commonJs.LockAction).not.to.equal(LockAction);
     const Jobs = controller([commonJs.LockAction()], [commonJs.CurrentLock()], keysOf);
     Injectable()(Jobs);

@@ -10,7 +10,7 @@ import {
 import compression from 'compression';
 import { expect } from 'chai';
 import { defer, map, retry, tap, timeout } from 'rxjs';
-import { CurrentLock, Idempotent, LockAction } from '../../src/adapters/nestjs.js';
+import { CurrentLock, Idempotent, LockAction } from '../../src/adapters/nestjs/index.js';
 import type { Lock } from '../../src/index.js';
 import { rawRequest, type Site } from '../http/support/site.js';
 import { until } from '../support/wait.js';

@@ -1,7 +1,7 @@
 import { HttpException, UseInterceptors } from '@nestjs/common';
 import { expect } from 'chai';
 import { finalize, mergeMap, raceWith, retry, Subject } from 'rxjs';
-import { LockAction } from '../../src/adapters/nestjs.js';
+import { LockAction } from '../../src/adapters/nestjs/index.js';
 import { gate } from '../support/wait.js';
 import { abandon, interceptor, nestOf, onEachPlatform, serve, slow } from './support.js';
 

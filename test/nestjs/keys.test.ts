@@ -4,7 +4,7 @@ import { FileInterceptor } from '@nestjs/platform-express';
 import { expect } from 'chai';
 import fc from 'fast-check';
 import supertest from 'supertest';
-import { CurrentLock, LockAction } from '../../src/adapters/nestjs.js';
+import { CurrentLock, LockAction } from '../../src/adapters/nestjs/index.js';
 import type { Lock } from '../../src/index.js';
 import { fingerprint } from '../../src/keys/fingerprint.js';
 import { rawRequest } from '../http/support/site.js';

@@ -5,9 +5,9 @@ import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fa
 import { expect } from 'chai';
 import fastify, { type FastifyReply } from 'fastify';
 import { concat, defer, EMPTY, mergeMap, NEVER, of, Subject } from 'rxjs';
-import * as forExpress from '../../src/adapters/express.js';
-import * as forFastify from '../../src/adapters/fastify.js';
-import { CurrentLock, LockAction } from '../../src/adapters/nestjs.js';
+import * as forExpress from '../../src/adapters/express/index.js';
+import * as forFastify from '../../src/adapters/fastify/index.js';
+import { CurrentLock, LockAction } from '../../src/adapters/nestjs/index.js';
 import type { Lock } from '../../src/index.js';
 import { openStream, rawRequest } from '../http/support/site.js';
 import { aborted, gate, until } from '../support/wait.js';

@@ -3,7 +3,7 @@ import { Controller, Sse, type ExceptionFilter } from '@nestjs/common';
 import { expect } from 'chai';
 import { setTimeout as pause } from 'node:timers/promises';
 import { map, retry } from 'rxjs';
-import { CurrentLock, LockAction } from '../../src/adapters/nestjs.js';
+import { CurrentLock, LockAction } from '../../src/adapters/nestjs/index.js';
 import { isLockError, type LockError } from '../../src/index.js';
 import { decorate } from '../http/support/nest-app.js';
 import type { Site } from '../http/support/site.js';

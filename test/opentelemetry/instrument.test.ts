@@ -6,7 +6,7 @@ import { SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { expect } from 'chai';
 import express from 'express';
 import request from 'supertest';
-import { idempotent, lockAction } from '../../src/adapters/express.js';
+import { idempotent, lockAction } from '../../src/adapters/express/index.js';
 import { createLocker, type Locker, type LockerOptions } from '../../src/index.js';
 import { instrument } from '../../src/opentelemetry.js';
 import { describeWithRedis, freePort, RedisServer } from '../support/redis-server.js';

@@ -1,8 +1,8 @@
 import { expect } from 'chai';
 import express, { type RequestHandler } from 'express';
 import Koa from 'koa';
-import { idempotent, lockAction } from '../../src/adapters/express.js';
-import * as koa from '../../src/adapters/koa.js';
+import { idempotent, lockAction } from '../../src/adapters/express/index.js';
+import * as koa from '../../src/adapters/koa/index.js';
 import { runBlock } from './page.js';
 import { recipe, useApps } from './support.js';
 

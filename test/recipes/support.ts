@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer, type RequestListener, type Server } from 'node:http';
 import express from 'express';
 import request from 'supertest';
-import { lockAction, lockRoutes } from '../../src/adapters/express.js';
+import { lockAction, lockRoutes } from '../../src/adapters/express/index.js';
 import { createLocker, type Locker, type LockerOptions } from '../../src/index.js';
 import { blocksUnder, runBlock } from './page.js';
 

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import express from 'express';
 import sinon from 'sinon';
-import { lockAction } from '../../src/adapters/express.js';
+import { lockAction } from '../../src/adapters/express/index.js';
 import type { Locker } from '../../src/index.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
 import { blocksUnder, runBlock } from './page.js';

@@ -3,7 +3,7 @@ import type { AddressInfo } from 'node:net';
 import { expect } from 'chai';
 import express from 'express';
 import type { Redis } from 'ioredis';
-import { idempotent } from '../../src/adapters/express.js';
+import { idempotent } from '../../src/adapters/express/index.js';
 import type { Locker } from '../../src/index.js';
 import { scopedKey } from '../../src/keys/names.js';
 import { gate } from '../support/wait.js';

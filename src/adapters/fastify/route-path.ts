@@ -1,5 +1,5 @@
 import type { FastifyRequest } from 'fastify';
-import { EMPTY_PARAM, segmentsOf, type RoutedPath } from '../../http/routed-path.js';
+import { EMPTY_PARAM, segmentsOf, type RoutedPath } from '../../http/routes/routed-path.js';
 
 type Params = Record<string, unknown>;
 

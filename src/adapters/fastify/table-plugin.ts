@@ -1,6 +1,6 @@
 import type { FastifyInstance, FastifyPluginCallback, FastifyReply, FastifyRequest } from 'fastify';
 import { configError } from '../../errors.js';
-import type { RouteTable } from '../../http/route-table.js';
+import type { RouteTable } from '../../http/routes/route-table.js';
 import { RoutePaths } from './route-path.js';
 import { serveAsHook, type Done, type Fallback } from './serve.js';
 

@@ -1,7 +1,7 @@
 // What the adapter reads from Hono's request.
 import type { Context, HonoRequest } from 'hono';
 import { keyError } from '../../errors.js';
-import { segmentsOf, type RoutedPath } from '../../http/routed-path.js';
+import { segmentsOf, type RoutedPath } from '../../http/routes/routed-path.js';
 import type { WebCall } from '../../http/web/web-exchange.js';
 import { isForm, isJson } from '../../keys/body.js';
 import type { Sources } from '../../keys/placeholder.js';

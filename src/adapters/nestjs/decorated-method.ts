@@ -3,7 +3,7 @@ import { PATH_METADATA } from '@nestjs/common/constants.js';
 import { ENGINE, type Engine } from '../../core/engine.js';
 import { configError } from '../../errors.js';
 import type { Guard } from '../../http/guard.js';
-import type { Instance, Method } from '../../method.js';
+import type { Instance, Method } from '../../action/method.js';
 import type { NestRequest } from './platform.js';
 
 /** The injection token of the locker. It is text, so that a test can name it to override it. */

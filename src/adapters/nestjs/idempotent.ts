@@ -2,7 +2,7 @@ import type { CanActivate } from '@nestjs/common';
 import { configError } from '../../errors.js';
 import { IdempotencyGuard } from '../../idempotency/guard.js';
 import { idempotentSchema, type IdempotencyOptions } from '../../idempotency/options.js';
-import { inheritMetadata, perEngine, type Method } from '../../method.js';
+import { inheritMetadata, perEngine, type Method } from '../../action/method.js';
 import { readOptions } from '../../options/schemas.js';
 import { DecoratedMethod } from './decorated-method.js';
 import { sources, type NestRequest } from './platform.js';

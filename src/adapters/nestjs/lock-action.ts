@@ -1,6 +1,11 @@
 import { ENGINE } from '../../core/engine.js';
 import { configError } from '../../errors.js';
-import { checkFallback, decoratorRules, inheritMetadata, type Method } from '../../method.js';
+import {
+  checkFallback,
+  decoratorRules,
+  inheritMetadata,
+  type Method,
+} from '../../action/method.js';
 import { hints, httpOnlyRules, readOptions } from '../../options/schemas.js';
 import type { CallOptions, CommonOptions, HttpOnlyOptions } from '../../options/types.js';
 import { DecoratedMethod } from './decorated-method.js';

@@ -1,10 +1,10 @@
 import { isGeneratorObject } from 'node:util/types';
 import { isObservable } from 'rxjs';
-import { Action } from '../../action.js';
+import { Action } from '../../action/action.js';
 import type { Engine } from '../../core/engine.js';
 import { configError } from '../../errors.js';
-import { callLocked, inheritMetadata, methodSources, perEngine } from '../../method.js';
-import type { Instance, Method, MethodAction, MethodOptions } from '../../method.js';
+import { callLocked, inheritMetadata, methodSources, perEngine } from '../../action/method.js';
+import type { Instance, Method, MethodAction, MethodOptions } from '../../action/method.js';
 import { httpOnlyRules } from '../../options/schemas.js';
 import type { DecoratedMethod } from './decorated-method.js';
 import { toException } from './refusal.js';

@@ -4,7 +4,7 @@ import type { Engine } from '../../core/engine.js';
 import { configError } from '../../errors.js';
 import type { RequestLock } from '../../http/request-lock.js';
 import type { Lock } from '../../lock.js';
-import { withLockAt, type Instance, type Method } from '../../method.js';
+import { withLockAt, type Instance, type Method } from '../../action/method.js';
 import type { DecoratedMethod } from './decorated-method.js';
 import {
   watchResponse,

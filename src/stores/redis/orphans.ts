@@ -1,4 +1,4 @@
-import { later } from '../../real-time.js';
+import { later } from '../../support/real-time.js';
 import type { Claim, WorkRecord } from '../store.js';
 
 const RETRY_MS = 200;

@@ -1,4 +1,4 @@
-import { detached } from '../../async-context.js';
+import { detached } from '../../support/async-context.js';
 import type { Claim, LockInfo, Outcome, ReleaseOptions, Released } from '../store.js';
 import type { Store, StoreError } from '../store.js';
 import { isUncertain } from './error-replies.js';

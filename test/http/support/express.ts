@@ -1,6 +1,6 @@
 import express5, { type NextFunction, type Request, type Response } from 'express';
 import express4 from 'express4';
-import * as forExpress from '../../../src/adapters/express.js';
+import * as forExpress from '../../../src/adapters/express/index.js';
 import type { App, Call, Framework, Routes } from './framework.js';
 
 function expressCall(req: Request, res: Response, next: NextFunction): Call {

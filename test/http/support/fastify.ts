@@ -1,5 +1,5 @@
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
-import * as forFastify from '../../../src/adapters/fastify.js';
+import * as forFastify from '../../../src/adapters/fastify/index.js';
 import type { App, Call, Framework, Handler, Native } from './framework.js';
 
 const OMITTED = [

@@ -2,7 +2,7 @@ import type { Readable } from 'node:stream';
 import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { Hono, type Context, type Next } from 'hono';
-import * as forHono from '../../../src/adapters/hono.js';
+import * as forHono from '../../../src/adapters/hono/index.js';
 import type { App, Call, Framework, Handler } from './framework.js';
 
 type Ctx = Context<{ Bindings: HttpBindings; Variables: Record<string, unknown> }>;

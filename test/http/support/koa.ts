@@ -3,7 +3,7 @@ import KoaRouter from '@koa/router';
 import Koa3, { type Context, type Next } from 'koa';
 import koaMount from 'koa-mount';
 import Koa2 from 'koa2';
-import * as forKoa from '../../../src/adapters/koa.js';
+import * as forKoa from '../../../src/adapters/koa/index.js';
 import type { App, Call, Framework, Routes } from './framework.js';
 
 function koaCall(ctx: Context, next: Next): Call {

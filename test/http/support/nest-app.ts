@@ -5,7 +5,7 @@ import { Controller, type INestApplication, type ModuleMetadata } from '@nestjs/
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Test } from '@nestjs/testing';
-import { ReqlockModule } from '../../../src/adapters/nestjs.js';
+import { ReqlockModule } from '../../../src/adapters/nestjs/index.js';
 import type { Locker } from '../../../src/index.js';
 
 export type Platform = 'Express' | 'Fastify';

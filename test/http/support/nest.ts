@@ -5,7 +5,7 @@ import { All, Delete, Get, HttpCode, NotFoundException, Post, Req, Res } from '@
 import { StreamableFile, UseGuards, UseInterceptors } from '@nestjs/common';
 import type { CanActivate, NestInterceptor } from '@nestjs/common';
 import { mergeMap, NEVER, of } from 'rxjs';
-import { CurrentLock, Idempotent, LockAction } from '../../../src/adapters/nestjs.js';
+import { CurrentLock, Idempotent, LockAction } from '../../../src/adapters/nestjs/index.js';
 import type { Lock, LockError, Locker } from '../../../src/index.js';
 import type { App, Call, Framework, Handler, Native } from './framework.js';
 import { controller, nestListener, type NestSetUp, type Platform } from './nest-app.js';

@@ -1,5 +1,5 @@
-import { later, realNow } from '../../../real-time.js';
-import { Roster } from '../../../roster.js';
+import { later, realNow } from '../../../support/real-time.js';
+import { Roster } from '../../../support/roster.js';
 import type { StoreError } from '../../store.js';
 import { Clock } from '../clock.js';
 import { fromErrorReply } from '../error-replies.js';

@@ -1,7 +1,7 @@
 // The connections that reqlock opens. None of them keeps the process alive, or reconnects itself.
 import { Redis, type RedisOptions } from 'ioredis';
-import { detached } from '../../../async-context.js';
-import { realNow } from '../../../real-time.js';
+import { detached } from '../../../support/async-context.js';
+import { realNow } from '../../../support/real-time.js';
 import { addressOf, errorReplyOf, hangUp, ignore, readAtOnce } from './client.js';
 
 /** These would give ioredis timers and sockets that keep the process alive. */

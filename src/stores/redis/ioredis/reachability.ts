@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
-import { detached } from '../../../async-context.js';
-import { realNow } from '../../../real-time.js';
+import { detached } from '../../../support/async-context.js';
+import { realNow } from '../../../support/real-time.js';
 import { StoreError } from '../../store.js';
 import type { Clock } from '../clock.js';
 import { fromErrorReply } from '../error-replies.js';

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { detached } from '../../../async-context.js';
+import { detached } from '../../../support/async-context.js';
 import { StoreError, type Claim } from '../../store.js';
 import { Clock } from '../clock.js';
 import { renewalOf } from '../kinds/formats.js';

@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import slotOf from 'cluster-key-slot';
 import type { Command } from 'ioredis';
-import { afterThisTurn } from '../../../real-time.js';
+import { afterThisTurn } from '../../../support/real-time.js';
 import type { Run } from '../script.js';
 import { readAtOnce, type Client } from './client.js';
 

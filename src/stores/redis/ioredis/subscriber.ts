@@ -1,6 +1,6 @@
 import type { Redis } from 'ioredis';
-import { detached } from '../../../async-context.js';
-import { every, stopTimer } from '../../../real-time.js';
+import { detached } from '../../../support/async-context.js';
+import { every, stopTimer } from '../../../support/real-time.js';
 import { addressFor, ignore, isCluster, masterAt, type Client } from './client.js';
 import { SideConnections } from './own-connections.js';
 

@@ -1,13 +1,13 @@
 import { METHODS } from 'node:http';
 import { match, pathToRegexp, type MatchFunction } from 'path-to-regexp';
-import { engineOf } from '../core/engine.js';
-import { configError, keyError } from '../errors.js';
-import type { Placeholder, Sources } from '../keys/placeholder.js';
-import { oneOrSeveral, rule } from '../options/rules.js';
-import { readBaseOptions, readOptions } from '../options/schemas.js';
-import { check, type Schema } from '../options/validate.js';
-import { Guard } from './guard.js';
-import { httpSchema, type HttpOptions, type RouteMatch } from './options.js';
+import { engineOf } from '../../core/engine.js';
+import { configError, keyError } from '../../errors.js';
+import type { Placeholder, Sources } from '../../keys/placeholder.js';
+import { oneOrSeveral, rule } from '../../options/rules.js';
+import { readBaseOptions, readOptions } from '../../options/schemas.js';
+import { check, type Schema } from '../../options/validate.js';
+import { Guard } from '../guard.js';
+import { httpSchema, type HttpOptions, type RouteMatch } from '../options.js';
 import { EMPTY_PARAM, spellingsFor, type RoutedPath } from './routed-path.js';
 
 type Params = Record<string, string | string[]>;

@@ -1,9 +1,9 @@
 // What `idempotent` needs of Koa, beyond what a lock needs. All requests share the two accessors:
 // V8 slows every access to an object with an accessor of its own, which cost 12% of a request.
 import type { ParameterizedContext as Context, Response } from 'koa';
-import type { Replay } from '../http/admission.js';
-import { NodeExchange } from '../http/node/node-exchange.js';
-import { sendReplay } from '../http/node/replay.js';
+import type { Replay } from '../../http/admission.js';
+import { NodeExchange } from '../../http/node/node-exchange.js';
+import { sendReplay } from '../../http/node/replay.js';
 
 const REPLAY = Symbol('reqlock.replay');
 let isReportingReset = false;

@@ -1,15 +1,15 @@
 import type { Context, MiddlewareHandler, Next } from 'hono';
-import type { LockError } from '../errors.js';
-import { checkFramework } from '../http/admission.js';
-import { lockActionGuard, type Guard } from '../http/guard.js';
-import type { HttpOptions, RouteMatch } from '../http/options.js';
-import { RouteTable } from '../http/route-table.js';
-import { idempotencyGuard } from '../idempotency/guard.js';
-import type { IdempotencyOptions } from '../idempotency/options.js';
-import type { Lock } from '../lock.js';
-import type { Locker } from '../locker.js';
-import { addParams, routedPath, sources } from './hono/request.js';
-import { keepResponse, serve } from './hono/serve.js';
+import type { LockError } from '../../errors.js';
+import { checkFramework } from '../../http/admission.js';
+import { lockActionGuard, type Guard } from '../../http/guard.js';
+import type { HttpOptions, RouteMatch } from '../../http/options.js';
+import { RouteTable } from '../../http/routes/route-table.js';
+import { idempotencyGuard } from '../../idempotency/guard.js';
+import type { IdempotencyOptions } from '../../idempotency/options.js';
+import type { Lock } from '../../lock.js';
+import type { Locker } from '../../locker.js';
+import { addParams, routedPath, sources } from './request.js';
+import { keepResponse, serve } from './serve.js';
 
 declare module 'hono' {
   interface ContextVariableMap {

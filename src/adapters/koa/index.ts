@@ -1,19 +1,19 @@
 import { finished, Stream, type Readable } from 'node:stream';
 import type { DefaultContext, DefaultState, Middleware, Next, ParameterizedContext } from 'koa';
-import type { LockError } from '../errors.js';
-import { bodyFor, checkFramework } from '../http/admission.js';
-import { runFallback } from '../http/fallback.js';
-import { lockActionGuard, type Guard } from '../http/guard.js';
-import { NodeExchange } from '../http/node/node-exchange.js';
-import type { HttpOptions, RouteMatch } from '../http/options.js';
-import type { RequestLock } from '../http/request-lock.js';
-import { RouteTable } from '../http/route-table.js';
-import { idempotencyGuard } from '../idempotency/guard.js';
-import type { IdempotencyOptions } from '../idempotency/options.js';
-import type { Sources } from '../keys/placeholder.js';
-import type { Lock } from '../lock.js';
-import type { Locker } from '../locker.js';
-import { replay, respondWithoutClient } from './koa-replay.js';
+import type { LockError } from '../../errors.js';
+import { bodyFor, checkFramework } from '../../http/admission.js';
+import { runFallback } from '../../http/fallback.js';
+import { lockActionGuard, type Guard } from '../../http/guard.js';
+import { NodeExchange } from '../../http/node/node-exchange.js';
+import type { HttpOptions, RouteMatch } from '../../http/options.js';
+import type { RequestLock } from '../../http/request-lock.js';
+import { RouteTable } from '../../http/routes/route-table.js';
+import { idempotencyGuard } from '../../idempotency/guard.js';
+import type { IdempotencyOptions } from '../../idempotency/options.js';
+import type { Sources } from '../../keys/placeholder.js';
+import type { Lock } from '../../lock.js';
+import type { Locker } from '../../locker.js';
+import { replay, respondWithoutClient } from './replay.js';
 
 declare module 'koa' {
   interface DefaultState {

@@ -1,11 +1,11 @@
-import type { Engine } from './core/engine.js';
-import { isLockError, keyError, labelError, restateBusy, type LockError } from './errors.js';
-import { FUNCTION_RESULT, KeyBuilder } from './keys/key-builder.js';
-import type { Sources } from './keys/placeholder.js';
-import { redisKeys, requireOneKey, resolvePolicy } from './options/policy.js';
-import type { Policy, PolicyOptions, Settings } from './options/policy.js';
-import type { CallOptions } from './options/types.js';
-import { KINDS } from './stores/kinds.js';
+import type { Engine } from '../core/engine.js';
+import { isLockError, keyError, labelError, restateBusy, type LockError } from '../errors.js';
+import { FUNCTION_RESULT, KeyBuilder } from '../keys/key-builder.js';
+import type { Sources } from '../keys/placeholder.js';
+import { redisKeys, requireOneKey, resolvePolicy } from '../options/policy.js';
+import type { Policy, PolicyOptions, Settings } from '../options/policy.js';
+import type { CallOptions } from '../options/types.js';
+import { KINDS } from '../stores/kinds.js';
 
 /** `Args` is what the functions among them receive: the request, or a method's arguments. */
 export type ActionOptions<Args extends unknown[], Fallback> = PolicyOptions &

@@ -1,12 +1,12 @@
 import { Action } from './action.js';
-import { ENGINE, engineOf } from './core/engine.js';
-import { configError } from './errors.js';
-import type { Locker } from './locker.js';
+import { ENGINE, engineOf } from '../core/engine.js';
+import { configError } from '../errors.js';
+import type { Locker } from '../locker.js';
 import { callLocked, checkFallback, decoratorSchema, inheritMetadata } from './method.js';
 import { methodSources, type DecoratorOptions, type Instance, type Method } from './method.js';
 import { perEngine, type MethodOptions } from './method.js';
-import { DEFAULT_SETTINGS } from './options/policy.js';
-import { readOptions } from './options/schemas.js';
+import { DEFAULT_SETTINGS } from '../options/policy.js';
+import { readOptions } from '../options/schemas.js';
 
 type AsyncMethod = (...args: never[]) => PromiseLike<unknown>;
 

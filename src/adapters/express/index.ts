@@ -1,17 +1,17 @@
 import type { NextFunction, Request, RequestHandler, Response } from 'express';
-import type { LockError } from '../errors.js';
-import { bodyFor, checkFramework, toFailure, type RunHttpFallback } from '../http/admission.js';
-import { lockActionGuard, type Guard } from '../http/guard.js';
-import { NodeExchange } from '../http/node/node-exchange.js';
-import { sendReplay } from '../http/node/replay.js';
-import type { HttpOptions, RouteMatch } from '../http/options.js';
-import type { RequestLock } from '../http/request-lock.js';
-import { RouteTable } from '../http/route-table.js';
-import { idempotencyGuard } from '../idempotency/guard.js';
-import type { IdempotencyOptions } from '../idempotency/options.js';
-import type { Sources } from '../keys/placeholder.js';
-import type { Lock } from '../lock.js';
-import type { Locker } from '../locker.js';
+import type { LockError } from '../../errors.js';
+import { bodyFor, checkFramework, toFailure, type RunHttpFallback } from '../../http/admission.js';
+import { lockActionGuard, type Guard } from '../../http/guard.js';
+import { NodeExchange } from '../../http/node/node-exchange.js';
+import { sendReplay } from '../../http/node/replay.js';
+import type { HttpOptions, RouteMatch } from '../../http/options.js';
+import type { RequestLock } from '../../http/request-lock.js';
+import { RouteTable } from '../../http/routes/route-table.js';
+import { idempotencyGuard } from '../../idempotency/guard.js';
+import type { IdempotencyOptions } from '../../idempotency/options.js';
+import type { Sources } from '../../keys/placeholder.js';
+import type { Lock } from '../../lock.js';
+import type { Locker } from '../../locker.js';
 
 declare global {
   // eslint-disable-next-line @typescript-eslint/no-namespace -- Express's types are extended this way

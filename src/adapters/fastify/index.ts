@@ -1,26 +1,18 @@
 import type { FastifyInstance, FastifyPluginCallback, FastifyReply, FastifyRequest } from 'fastify';
-import type { LockError } from '../errors.js';
-import { checkFramework, misplacedError } from '../http/admission.js';
-import { lockActionGuard, type Guard } from '../http/guard.js';
-import type { HttpOptions, RouteMatch } from '../http/options.js';
-import { RouteTable } from '../http/route-table.js';
-import { idempotencyGuard } from '../idempotency/guard.js';
-import type { IdempotencyOptions } from '../idempotency/options.js';
-import type { Sources } from '../keys/placeholder.js';
-import type { Lock } from '../lock.js';
-import type { Locker } from '../locker.js';
-import { ReplyWatch } from './fastify/reply-watch.js';
-import type {
-  AnyHandler,
-  Handler,
-  Hook,
-  Or,
-  ReplyOf,
-  RequestOf,
-  Wrapped,
-} from './fastify/route-types.js';
-import { serveAsHandler, serveAsHook, type Done } from './fastify/serve.js';
-import { IS_LOCK_ACTION, tablePlugin } from './fastify/table-plugin.js';
+import type { LockError } from '../../errors.js';
+import { checkFramework, misplacedError } from '../../http/admission.js';
+import { lockActionGuard, type Guard } from '../../http/guard.js';
+import type { HttpOptions, RouteMatch } from '../../http/options.js';
+import { RouteTable } from '../../http/routes/route-table.js';
+import { idempotencyGuard } from '../../idempotency/guard.js';
+import type { IdempotencyOptions } from '../../idempotency/options.js';
+import type { Sources } from '../../keys/placeholder.js';
+import type { Lock } from '../../lock.js';
+import type { Locker } from '../../locker.js';
+import { ReplyWatch } from './reply-watch.js';
+import type { AnyHandler, Handler, Hook, Or, ReplyOf, RequestOf, Wrapped } from './route-types.js';
+import { serveAsHandler, serveAsHook, type Done } from './serve.js';
+import { IS_LOCK_ACTION, tablePlugin } from './table-plugin.js';
 
 declare module 'fastify' {
   interface FastifyRequest {

@@ -1,12 +1,12 @@
 // What the decorators of this package share: how a method runs under an Action.
 import type { Action } from './action.js';
-import type { Engine } from './core/engine.js';
-import { configError, type LockError } from './errors.js';
-import type { Sources } from './keys/placeholder.js';
-import { aFunction, either, someText, wholeNumber } from './options/rules.js';
-import { callRules, commonRules, hints } from './options/schemas.js';
-import type { CallOptions, CommonOptions } from './options/types.js';
-import type { Schema } from './options/validate.js';
+import type { Engine } from '../core/engine.js';
+import { configError, type LockError } from '../errors.js';
+import type { Sources } from '../keys/placeholder.js';
+import { aFunction, either, someText, wholeNumber } from '../options/rules.js';
+import { callRules, commonRules, hints } from '../options/schemas.js';
+import type { CallOptions, CommonOptions } from '../options/types.js';
+import type { Schema } from '../options/validate.js';
 
 export interface DecoratorOptions<Args extends unknown[] = never[]>
   extends CommonOptions, CallOptions<Args> {
