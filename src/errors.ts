@@ -8,7 +8,8 @@ export type LockErrorCode =
   | 'LOCK_LOST'
   | 'LOCK_CONFIG_INVALID'
   | 'IDEMPOTENCY_MISMATCH'
-  | 'IDEMPOTENCY_NOT_REPLAYABLE';
+  | 'IDEMPOTENCY_NOT_REPLAYABLE'
+  | 'IDEMPOTENCY_OUTCOME_UNKNOWN';
 
 /** A registered symbol, so that the ESM and CommonJS builds know each other's errors. */
 export const BRAND = Symbol.for('reqlock.error');

@@ -20,7 +20,7 @@ export interface Call<Args extends unknown[], Acquired> {
   /** Whether it runs unlocked if no key can be built from it. */
   readonly mayLackKey?: boolean;
   /** Gets the lock, or rejects with a LockError. */
-  acquire(keys: string[]): Promise<Acquired>;
+  acquire(keys: string[], policy: Policy): Promise<Acquired>;
 }
 
 /** The call goes on without a lock. */
@@ -90,7 +90,7 @@ export class Action<Args extends unknown[], Fallback = never> {
 
     const startedAt = performance.now();
     try {
-      return await call.acquire(keys);
+      return await call.acquire(keys, this.policy);
     } catch (error) {
       if (!isLockError(error)) throw error;
       labelError(error, this.policy.name, redisKeys(this.policy, keys));

@@ -22,6 +22,8 @@ export interface AcquisitionHost extends LockHost {
 export interface Question {
   /** Stored beside the owner, and shown in the refusals that other callers get. */
   readonly fingerprint: string;
+  /** How long the key says that the outcome is unknown, if its lease ends without a release. */
+  readonly unknownMs?: number | undefined;
   readonly isAnswer: (refusal: Refusal) => boolean;
 }
 
@@ -144,10 +146,19 @@ export class Acquisition {
   }
 
   #newClaim(key: string): Claim {
-    const { kind, leaseMs, permits, minReplicas, waitMs } = this.policy;
-    const owner = this.#host.newOwner();
-    const fingerprint = this.#question?.fingerprint;
-    return { key, owner, kind, leaseMs, permits, minReplicas, waits: waitMs > 0, fingerprint };
+    const { kind, leaseMs, permits, minReplicas, waitMs, outlivesProcess } = this.policy;
+    return {
+      key,
+      owner: this.#host.newOwner(),
+      kind,
+      leaseMs,
+      permits,
+      minReplicas,
+      outlivesProcess,
+      waits: waitMs > 0,
+      fingerprint: this.#question?.fingerprint,
+      unknownMs: this.#question?.unknownMs,
+    };
   }
 
   #own(grant: QueuedGrant): HeldKey {

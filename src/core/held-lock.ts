@@ -40,6 +40,8 @@ export class HeldLock {
   readonly keys: readonly string[];
   readonly fencingToken: number | undefined;
   rosterIndex = 0;
+  /** While this is true, a release without a record leaves the outcome of the work unknown. */
+  isOutcomeOpen = false;
   readonly #heldKeys: readonly HeldKey[];
   readonly #grantedAt = performance.now();
   readonly #waitedMs: number;
@@ -116,8 +118,9 @@ export class HeldLock {
     return this.#released ? Promise.resolve(false) : this.#release(false);
   }
 
-  /** Releases now, and leaves `record` in the key's place. It never rejects. */
-  replaceWith(record: WorkRecord): Promise<unknown> {
+  /** Releases now, and leaves `record` in the key's place, or nothing. It never rejects. */
+  replaceWith(record: WorkRecord | undefined): Promise<unknown> {
+    this.isOutcomeOpen = false;
     if (!this.#released) return this.#release(false, record);
     // The work has finished after an early release. The store keeps its record if the key is free.
     const own = this.#heldKeys.filter(({ lender }) => !lender);
@@ -175,7 +178,8 @@ export class HeldLock {
     for (const { lease, lender, nesting } of this.#heldKeys) {
       lease.cooldownMs = Math.max(lease.cooldownMs, earnedMs);
       nesting?.exit();
-      if (!lender) releases.push(lease.release(mayCool ? lease.cooldownMs : 0, record));
+      if (lender) continue;
+      releases.push(lease.release(mayCool ? lease.cooldownMs : 0, record, this.isOutcomeOpen));
     }
     this.#released = (releases.length === 1 ? releases[0]! : allReleased(releases)).then(
       (result) => this.#reportRelease(result),

@@ -57,9 +57,10 @@ export class Lease {
     this.#expiry.cancel();
   }
 
-  release(cooldownMs: number, record?: WorkRecord): Promise<Released> {
+  release(cooldownMs: number, record?: WorkRecord, leavesUnknown?: boolean): Promise<Released> {
     this.stopTimer();
-    return this.#queues.release(this.#grant, { cooldownMs, expiresAt: this.#expiry.at, record });
+    const expiresAt = this.#expiry.at;
+    return this.#queues.release(this.#grant, { cooldownMs, expiresAt, record, leavesUnknown });
   }
 
   #lose(why: string, cause?: unknown): void {

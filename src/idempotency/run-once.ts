@@ -70,7 +70,7 @@ function nameOf(key: string, { name }: Policy): string {
 /** A result that cannot be kept is left out, and the record still says that the work is done. */
 function toRecord(result: unknown, options: RunOnceOptions, lock: HeldLock): WorkRecord {
   const { maxBytes = DEFAULT_MAX_BYTES, retention = DEFAULT_RETENTION_MS } = options;
-  const record = { status: 0, retentionMs: Math.ceil(retention) };
+  const record = { status: 0, marker: '{}', retentionMs: Math.ceil(retention) };
   try {
     const json = JSON.stringify(result) as string | undefined;
     const size = Buffer.byteLength(json ?? '');

@@ -32,12 +32,13 @@ export function toRecord({ status, headers, body }: Replay, acceptEncoding?: str
     ...(hasFixedEncoding(headers, acceptEncoding) && { fixedEncoding: true }),
   };
   const data = `${JSON.stringify(head)}\n${body.toString(head.body)}`;
-  return { status, size: body.length, data };
+  return { status, size: body.length, data, marker: toMarker(status).data };
 }
 
 /** A record that only says that the work is done. */
 export function toMarker(status: number): Stored {
-  return { status, size: -1, data: JSON.stringify({ status }) };
+  const marker = JSON.stringify({ status });
+  return { status, size: -1, data: marker, marker };
 }
 
 /** Undefined for a marker. `acceptEncoding` is the header of the retry. */

@@ -34,6 +34,8 @@ export interface Policy {
   readonly leaseMs: number;
   /** Whether the watchdog renews the lease. */
   readonly renewed: boolean;
+  /** True if the lock must stay taken when its process dies. */
+  readonly outlivesProcess?: boolean;
   readonly retryTimes: number;
   readonly sleepMills: number;
   readonly maxWaiters: number;

@@ -16,6 +16,13 @@ export interface Claim {
   readonly waits: boolean;
   /** For the kind 'once': a hash of the work that is asked for, or '' if any work matches. */
   readonly fingerprint?: string | undefined;
+  /**
+   * For the kind 'once'. If the lease ends without a release, the key is not free: for this long, it
+   * says that the outcome of its work is unknown.
+   */
+  readonly unknownMs?: number | undefined;
+  /** True if the key must stay taken when its process dies, because its work is not done there. */
+  readonly outlivesProcess?: boolean | undefined;
 }
 
 export interface Grant {
@@ -36,6 +43,8 @@ export interface Refusal {
   readonly fingerprint?: string | undefined;
   /** For the kind 'once': the `data` of the key's record, if its work is done. */
   readonly recorded?: string | undefined;
+  /** For the kind 'once': true if the key's work has begun, and nobody knows how it ended. */
+  readonly isUnknown?: boolean | undefined;
   /** True if no retry should follow. A store never sets it. */
   readonly final?: boolean;
   /** Why the call was refused without asking the store. */
@@ -52,6 +61,8 @@ export interface WorkRecord {
   readonly size: number;
   /** The result, which a store does not read. It is well-formed text, and never empty. */
   readonly data: string;
+  /** The `data` that says only that the work is done, for a store with no room for the result. */
+  readonly marker: string;
   readonly retentionMs: number;
 }
 
@@ -62,6 +73,11 @@ export interface ReleaseOptions {
   readonly expiresAt: number;
   /** For the kind 'once'. It is also written if the lease was lost, provided that the key is free. */
   readonly record?: WorkRecord | undefined;
+  /**
+   * For a claim with `unknownMs`, and no `record`: ends the lease and leaves the outcome unknown. A
+   * later release of the same claim can still write its record, or free the key.
+   */
+  readonly leavesUnknown?: boolean | undefined;
 }
 
 /** 'awaited' is released while another process may be waiting; 'gone' is no longer held. */
