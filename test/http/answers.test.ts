@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { isLockError } from '../../src/index.js';
 import { aborted, until } from '../support/wait.js';
+import { needs } from './support/capabilities.js';
 import { onEachFramework, paused } from './support/site.js';
 
 const BUSY = { code: 'LOCK_BUSY', errorMsg: '操作过于频繁，请稍后再试!' };
@@ -83,6 +84,7 @@ onEachFramework('answers', (newSite, { handle, json }) => {
   });
 
   it('gives the error to the application when the headers have left already', async () => {
+    needs('refusals that are no exception');
     const site = newSite();
     const flush = handle(({ res, next }) => {
       res.flushHeaders();
@@ -98,6 +100,7 @@ onEachFramework('answers', (newSite, { handle, json }) => {
   });
 
   it('forwards errors whose status and headers the framework understands', async () => {
+    needs('refusals that are no exception');
     const site = newSite();
     site.serve(site.lock({ key: '<query.id>', forwardErrors: true, errorMsg: 'Later' }), site.ok);
     await site.locker.lock('1');

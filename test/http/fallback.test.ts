@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import type { LockError } from '../../src/index.js';
 import { until } from '../support/wait.js';
+import { needs } from './support/capabilities.js';
 import type { Call } from './support/frameworks.js';
 import { onEachFramework } from './support/site.js';
 
@@ -33,6 +34,7 @@ onEachFramework('fallback', (newSite, { fallback, handle }) => {
   });
 
   it('runs the handler unlocked by calling next(), in both forms', async () => {
+    needs('next() in a fallback');
     const { site, options } = await busySite(({ next }) => next());
     site.serve(site.lock(options), site.ok);
     const wrapped = site.lock(options, ({ lock, reply }) => reply({ lock }, 201));
@@ -67,6 +69,7 @@ onEachFramework('fallback', (newSite, { fallback, handle }) => {
   }
 
   it('has its failure as the cause of a forwarded 429', async () => {
+    needs('refusals that are no exception');
     const { site, options } = await busySite(failing.rejects, { forwardErrors: true });
     site.serve(site.lock(options), site.ok);
     expect((await site.send()).status).to.equal(429);
@@ -85,6 +88,7 @@ onEachFramework('fallback', (newSite, { fallback, handle }) => {
   });
 
   it("keeps the handler's answer when it fails after next()", async () => {
+    needs('next() in a fallback');
     const { site, options } = await busySite(async ({ next }) => {
       await next();
       throw failure;
@@ -95,6 +99,7 @@ onEachFramework('fallback', (newSite, { fallback, handle }) => {
   });
 
   it('leaves an error from behind its next() as it is, in both forms', async () => {
+    needs('next() in a fallback');
     const { site, options } = await busySite(({ next }) => next());
     site.serve(site.lock(options), handle(failing.rejects));
     site.app.route('post', '/wrapped', site.lock(options, failing.throws));

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { needs } from './support/capabilities.js';
 import { onEachFramework } from './support/site.js';
 
 const JSON_TYPE = { 'Content-Type': 'application/json' };
@@ -44,6 +45,7 @@ onEachFramework('key values', (newSite, { handle, json, family }) => {
   });
 
   it('are 400 with a hint when no parser has read the body', async () => {
+    needs('a body parser to mount');
     const site = newSite();
     const lock = site.lock({ key: '<body.id>' });
     site.serve(lock, json(), site.ok);
@@ -58,6 +60,7 @@ onEachFramework('key values', (newSite, { handle, json, family }) => {
   });
 
   it("are read from a DELETE's body only where the parser reads it", async () => {
+    needs('a parser that can skip DELETE');
     const site = newSite();
     site.serve(json(), site.lock({ key: '<body.id>' }), site.ok);
     const { status } = await site.send('/', { method: 'delete', body: { id: 1 } });

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { needs } from './support/capabilities.js';
 import { ofRequest, onEachFramework, paused } from './support/site.js';
 
 const failure = new Error('from the application');
@@ -128,6 +129,7 @@ onEachFramework('options', (newSite, framework) => {
   });
 
   it('names its events by name, template, handler or path, never by a value', async () => {
+    needs('a route table');
     const site = newSite();
     const key = () => 'secret';
     const pay = site.framework.bare(({ reply }) => reply());

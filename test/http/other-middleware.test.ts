@@ -7,6 +7,7 @@ import session, { MemoryStore } from 'express-session';
 import multer from 'multer';
 import { require as requireAsCommonJs } from 'tsx/cjs/api';
 import { gate, until } from '../support/wait.js';
+import { allNeed } from './support/capabilities.js';
 import type { Call, Framework, Native } from './support/frameworks.js';
 import { leave, onEachFramework, paused, rawRequest, type Suite } from './support/site.js';
 
@@ -166,6 +167,7 @@ const expressSuite: Suite = (newSite, { handle, fallback }) => {
 };
 
 const bothBuilds: Suite = (newSite, { family, adapter, handle }) => {
+  allNeed('middleware functions');
   let commonJs: Framework['adapter'];
   before(() => {
     commonJs = requireAsCommonJs(`../../src/adapters/${family}/index.ts`, import.meta.url);

@@ -1,10 +1,12 @@
 import { PassThrough } from 'node:stream';
 import { expect } from 'chai';
 import { gate, until } from '../support/wait.js';
+import { needs } from './support/capabilities.js';
 import { leave, onEachFramework, paused } from './support/site.js';
 
 onEachFramework('re-entry', (newSite, { handle }) => {
   it('lets a request meet its key globally and on its route, and excludes others', async () => {
+    needs('a route table');
     const site = newSite();
     const { handler, entered, resume } = paused();
     site.app.use(site.table([{ path: '/', key: 'k' }]));
@@ -19,6 +21,7 @@ onEachFramework('re-entry', (newSite, { handle }) => {
   });
 
   it('reaches into a mounted application', async () => {
+    needs('mounted applications');
     const site = newSite();
     const source = new PassThrough();
     site.app.use(site.lock());

@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { gate, until } from '../support/wait.js';
+import { needs } from './support/capabilities.js';
 import type { Call } from './support/frameworks.js';
 import { onEachFramework, rawRequest, type Site } from './support/site.js';
 
@@ -40,6 +41,7 @@ onEachFramework('a cooldown', (newSite, { handle, json }) => {
   });
 
   it("in defaults applies to a rule that replaces the route table's mode 'read'", async () => {
+    needs('a route table');
     const site = newSite({ defaults: { cooldown } });
     site.app.use(site.table([{ path: '/', key: 'k', mode: 'write' }], { mode: 'read' }));
     site.serve(site.ok);
@@ -47,6 +49,7 @@ onEachFramework('a cooldown', (newSite, { handle, json }) => {
   });
 
   it('of the route table leaves the kind in defaults to a rule that turns it off', async () => {
+    needs('a route table');
     const site = newSite({ defaults: { permits: 2 } });
     site.app.use(site.table([{ path: '/', key: 'k', cooldown: 0 }], { cooldown }));
     site.serve(site.ok);
@@ -55,6 +58,7 @@ onEachFramework('a cooldown', (newSite, { handle, json }) => {
   });
 
   it('is not earned by a preflight, so the real request runs', async () => {
+    needs('middleware functions');
     const site = newSite();
     site.app.use(site.table([{ path: '/', key: 'k', cooldown }]));
     site.serve(site.ok);
@@ -63,6 +67,7 @@ onEachFramework('a cooldown', (newSite, { handle, json }) => {
   });
 
   it('lets a preflight that has no key pass on, but no other request', async () => {
+    needs('middleware functions');
     const site = newSite();
     site.app.use(json(), site.table([{ path: '/', key: '<body.id>', cooldown }]));
     site.serve(site.ok);

@@ -12,6 +12,7 @@ import { WebSocket } from 'ws';
 import { lockRoutes } from '../../src/adapters/express/index.js';
 import { createLocker } from '../../src/index.js';
 import { aborted, gate, until } from '../support/wait.js';
+import { needs } from './support/capabilities.js';
 import type { Call } from './support/frameworks.js';
 import { leave, onEachFramework, openStream, paused, rawRequest } from './support/site.js';
 
@@ -46,6 +47,7 @@ onEachFramework('the end of a request', (newSite, { handle }) => {
   }
 
   it('comes watchdogTimeout after an upload that the handler reads was cut off', async () => {
+    needs('unparsed bodies');
     const clock = sinon.useFakeTimers({ toFake: [...CLOCK] });
     const site = newSite();
     const entered = gate<Call>();
@@ -66,6 +68,7 @@ onEachFramework('the end of a request', (newSite, { handle }) => {
   });
 
   it('comes too if the handler starts to read that upload much later', async () => {
+    needs('unparsed bodies');
     const clock = sinon.useFakeTimers({ toFake: [...CLOCK] });
     const site = newSite();
     const { handler, entered } = paused();
@@ -87,6 +90,7 @@ onEachFramework('the end of a request', (newSite, { handle }) => {
   ] as const;
   for (const [title, request, isRead, staysHeld] of afterTheAnswer) {
     it(`after the answer ${title}`, async () => {
+      needs('unparsed bodies');
       const clock = sinon.useFakeTimers({ toFake: [...CLOCK] });
       const site = newSite();
       const entered = gate<Call>();
@@ -107,6 +111,7 @@ onEachFramework('the end of a request', (newSite, { handle }) => {
   }
 
   it('does not come that soon for a handler that has read all of its upload', async () => {
+    needs('unparsed bodies');
     const clock = sinon.useFakeTimers({ toFake: [...CLOCK] });
     const site = newSite();
     const { handler, entered, resume } = paused();

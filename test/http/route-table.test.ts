@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { allNeed, needs } from './support/capabilities.js';
 import { ofRequest, onEachFramework, rawRequest, type Sent, type Site } from './support/site.js';
 
 const keyOf = async (site: Site, path: string, method: Sent['method'] = 'post') => {
@@ -8,6 +9,8 @@ const keyOf = async (site: Site, path: string, method: Sent['method'] = 'post') 
 };
 
 onEachFramework('the route table', (newSite, framework) => {
+  allNeed('a route table');
+
   const { handle, fallback, family } = framework;
 
   it('applies the first rule that matches, and none to other requests', async () => {
@@ -52,6 +55,7 @@ onEachFramework('the route table', (newSite, framework) => {
   });
 
   it('answers 400 where repeated slashes leave open which handler is reached', async () => {
+    needs('routing after middleware');
     const site = newSite();
     const rules = [
       { path: '/files/:name', key: 'one' },
@@ -107,6 +111,7 @@ onEachFramework('the route table', (newSite, framework) => {
   });
 
   it('sees a URL that was rewritten before it, and not one rewritten after it', async () => {
+    needs('routing after middleware');
     const site = newSite();
     const rewrite = (from: string) =>
       handle(({ req, next }) => {
@@ -120,6 +125,7 @@ onEachFramework('the route table', (newSite, framework) => {
   });
 
   it('passes on a target that has no path', async () => {
+    needs('routing after middleware');
     const site = newSite();
     site.app.use(site.table([{ path: '/orders' }]));
     const client = await site.open(rawRequest('foo://localhost', 'POST', 'Connection: close'));

@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { isLockError } from '../../src/index.js';
+import { allNeed } from './support/capabilities.js';
 import { frameworks } from './support/frameworks.js';
 import { onEachFramework, type Site } from './support/site.js';
 
@@ -42,6 +43,8 @@ const mistakes: [mistake: (site: Site) => unknown, advice: RegExp][] = [
 ];
 
 onEachFramework('set-up mistakes', (newSite, { family }) => {
+  allNeed('middleware functions');
+
   it('throw at once, and name the fix', () => {
     const site = newSite();
     for (const [mistake, advice] of mistakes) {

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { allNeed } from './support/capabilities.js';
 import type { App, Routes } from './support/frameworks.js';
 import { onEachFramework } from './support/site.js';
 import { checkSpellings, spellingsOf, type Visit } from './support/spellings.js';
@@ -22,6 +23,8 @@ const rules = (prefix: string) =>
   }));
 
 onEachFramework('any spelling of a URL that reaches a listed handler', (newSite, { handle }) => {
+  allNeed('the path syntax of Express');
+
   it("has taken its lock, on the handler's own value", async () => {
     const site = newSite({ defaults: { namespace: '' } });
     const visits: Visit[] = [];

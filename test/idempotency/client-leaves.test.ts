@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { expect } from 'chai';
+import { needs } from '../http/support/capabilities.js';
 import { leave, onEachFramework, openStream, paused, rawRequest } from '../http/support/site.js';
 import type { Call } from '../http/support/frameworks.js';
 import { gate, until } from '../support/wait.js';
@@ -58,6 +59,7 @@ onEachFramework('idempotent, when the client leaves', (newSite, { handle }) => {
   });
 
   it('does not keep the error for an upload that it cut off', async () => {
+    needs('unparsed bodies');
     const reading = gate<Call>();
     const site = newSite();
     const upload = handle(async (call) => {

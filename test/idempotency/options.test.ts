@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { scopedKey } from '../../src/keys/names.js';
+import { needs } from '../http/support/capabilities.js';
 import { onEachFramework, paused, type Site } from '../http/support/site.js';
 import { aborted, gate, until } from '../support/wait.js';
 import { createOrder, idempotent, inspectKey, onExpress, post, serveOrders } from './support.js';
@@ -113,6 +114,7 @@ onEachFramework('the options of idempotent', (newSite, { adapter, handle, json }
   });
 
   it("forwardErrors: gives each refusal to the application's error handling", async () => {
+    needs('refusals that are no exception');
     const { site, finish } = await whileRunning(newSite(), { forwardErrors: true, maxBytes: 0 });
     const statuses = [];
     for (const attempt of [{ key: null }, {}, { path: '/?other' }]) {
@@ -130,6 +132,7 @@ onEachFramework('the options of idempotent', (newSite, { adapter, handle, json }
   });
 
   it('can be mounted for a whole app, and once more for a route', async () => {
+    needs('middleware functions');
     const site = newSite();
     site.app.use(json(), idempotent(site));
     site.serve(idempotent(site), handle(createOrder(site)));
@@ -156,6 +159,7 @@ onEachFramework('the options of idempotent', (newSite, { adapter, handle, json }
   });
 
   it('refuses a mistake at set-up, and names the cure', () => {
+    needs('middleware functions');
     const { locker } = newSite();
     const mistakes: [object | undefined, string][] = [
       [undefined, "needs a scope, such as '<user.id>'"],

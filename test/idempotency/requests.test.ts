@@ -1,5 +1,6 @@
 import { text as readText } from 'node:stream/consumers';
 import { expect } from 'chai';
+import { needs } from '../http/support/capabilities.js';
 import { onEachFramework } from '../http/support/site.js';
 import { createOrder, idempotent, onExpress, post, serveOrders } from './support.js';
 import { verdict, verdicts } from './support.js';
@@ -124,6 +125,7 @@ onEachFramework('the fingerprint of a request', (newSite, { handle, json }) => {
   });
 
   it('tells two mounts of one router apart', async () => {
+    needs('mounted applications');
     const site = newSite();
     const [guard, handler] = [idempotent(site), handle(createOrder(site))];
     for (const prefix of ['/a', '/b']) {
@@ -140,12 +142,14 @@ onEachFramework('the fingerprint of a request', (newSite, { handle, json }) => {
   });
 
   it('takes JSON of no bytes, though no Content-Length says so', async () => {
+    needs('empty JSON');
     const site = serveOrders(newSite());
     const headers = { 'content-type': 'application/json', 'transfer-encoding': 'chunked' };
     expect(await verdicts(site, { headers }, { headers })).to.eql([RAN, REPLAYED]);
   });
 
   it('names the cure for a body that nothing has parsed', async () => {
+    needs('unparsed bodies');
     const site = newSite();
     const readRaw = handle(({ req, next }) => readText(req).then(() => next()));
     site.app.route('post', '/skipped', json(), idempotent(site), site.ok);
@@ -162,6 +166,7 @@ onEachFramework('the fingerprint of a request', (newSite, { handle, json }) => {
   });
 
   it('is what a function returns, or nothing', async () => {
+    needs('unparsed bodies');
     const results = [{ a: 1, b: 2 }, { b: 2, a: 1 }, { a: 2 }, undefined];
     const own = serveOrders(newSite(), { fingerprint: async () => results.shift() });
     const unparsed = typed('application/x-order', 'sku a');

@@ -2,23 +2,6 @@ import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest }
 import * as forFastify from '../../../src/adapters/fastify/index.js';
 import type { App, Call, Framework, Handler, Native } from './framework.js';
 
-const OMITTED = [
-  // Fastify's parser refuses empty JSON.
-  'takes JSON of no bytes',
-  // It has routed a request, and refused a target without a path, before any hook runs.
-  'where repeated slashes leave open',
-  'a URL that was rewritten',
-  'a target that has no path',
-  // test/fastify has this for its own patterns and router options.
-  'any spelling of a URL',
-  // There is no body parser to mount.
-  'when no parser has read the body',
-  // A fallback has no next().
-  'by calling next()',
-  'fails after next()',
-  'from behind its next()',
-];
-
 type Step = (app: FastifyInstance) => unknown;
 
 /** A handler of the suite takes `done` if it has one, so it serves as a hook too. */
@@ -92,7 +75,13 @@ export const fastifyFramework: Framework = {
   name: 'Fastify 5',
   family: 'fastify',
   major: 5,
-  omits: OMITTED,
+  lacks: [
+    'empty JSON',
+    'routing after middleware',
+    'the path syntax of Express',
+    'a body parser to mount',
+    'next() in a fallback',
+  ],
   createApp: () => appOf([], []),
   adapter: forFastify as Framework['adapter'],
   json,

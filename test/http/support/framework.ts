@@ -2,6 +2,7 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import type { Lock, LockError, Locker } from '../../../src/index.js';
+import type { Capability } from './capabilities.js';
 
 /** A request as a handler sees it, on any framework. */
 export interface Call {
@@ -45,8 +46,7 @@ export interface Framework {
   major: number;
   /** Reads the argument of a key function, if that has no `query` and `params` of its own. */
   view?(subject: never): Pick<Call, 'query' | 'params'>;
-  /** The tests that do not apply to it, by a part of their full title. */
-  omits?: string[];
+  lacks?: Capability[];
   createApp(): App;
   adapter: {
     lockAction(locker: Locker, options?: object, handler?: Native): Native;

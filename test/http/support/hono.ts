@@ -7,17 +7,6 @@ import type { App, Call, Framework, Handler } from './framework.js';
 
 type Ctx = Context<{ Bindings: HttpBindings; Variables: Record<string, unknown> }>;
 
-const OMITTED = [
-  // It has routed a request, and refused a target without a path, before any middleware runs.
-  'where repeated slashes leave open',
-  'a URL that was rewritten',
-  'a target that has no path',
-  // test/hono has this for its own patterns and router options.
-  'any spelling of a URL',
-  // There is no body parser to mount.
-  'when no parser has read the body',
-];
-
 function toWebStream(source: Readable) {
   const chunks = source[Symbol.asyncIterator]();
   return new ReadableStream({
@@ -96,7 +85,7 @@ export const honoFramework: Framework = {
   name: 'Hono 4',
   family: 'hono',
   major: 4,
-  omits: OMITTED,
+  lacks: ['routing after middleware', 'the path syntax of Express', 'a body parser to mount'],
   view: (c: Context) => ({ query: c.req.query(), params: c.req.param() }),
   createApp: () => appOf(new Hono(), []),
   adapter: forHono as Framework['adapter'],

@@ -7,9 +7,9 @@ import type { CanActivate, NestInterceptor } from '@nestjs/common';
 import { mergeMap, NEVER, of } from 'rxjs';
 import { CurrentLock, Idempotent, LockAction } from '../../../src/adapters/nestjs/index.js';
 import type { Lock, LockError, Locker } from '../../../src/index.js';
+import type { Capability } from './capabilities.js';
 import type { App, Call, Framework, Handler, Native } from './framework.js';
 import { controller, nestListener, type NestSetUp, type Platform } from './nest-app.js';
-import { OMITTED } from './nest-omits.js';
 
 /* eslint-disable @typescript-eslint/no-explicit-any -- one file drives both platforms */
 
@@ -26,6 +26,16 @@ interface Link {
 }
 
 const ROUTES = { get: Get, post: Post, delete: Delete, all: All };
+const LACKS: Capability[] = [
+  'a route table',
+  'mounted applications',
+  'middleware functions',
+  'the path syntax of Express',
+  'refusals that are no exception',
+  'next() in a fallback',
+  'a body parser to mount',
+  'a parser that can skip DELETE',
+];
 const TAKEN_OVER = Symbol('the handler answers by itself');
 
 const link = (parts: Link) => Object.assign(() => {}, parts) as Native;
@@ -116,7 +126,7 @@ function nestFramework(platform: Platform): Framework {
     name: `NestJS on ${platform}`,
     family: 'nestjs',
     major: 11,
-    omits: OMITTED,
+    lacks: platform === 'Fastify' ? [...LACKS, 'unparsed bodies', 'empty JSON'] : LACKS,
     createApp,
     adapter: {
       lockAction: (locker, options, wrapped) =>
@@ -136,7 +146,7 @@ function nestFramework(platform: Platform): Framework {
 
 function lacking(what: string) {
   return (): never => {
-    throw new Error(`NestJS has no ${what}. List this test in nest-omits.ts.`);
+    throw new Error(`NestJS has no ${what}. Call needs() in this test.`);
   };
 }
 

@@ -8,6 +8,7 @@ import supertest from 'supertest';
 import { engineOf } from '../../../src/core/engine.js';
 import { createLocker, type LockerOptions, type LockEvent } from '../../../src/index.js';
 import { gate, until } from '../../support/wait.js';
+import { declareLacks } from './capabilities.js';
 import type { Call, Framework, Handler, Native } from './framework.js';
 import { frameworks } from './frameworks.js';
 
@@ -160,18 +161,11 @@ export type Suite = (newSite: (options?: LockerOptions) => Site, framework: Fram
 /** Describes `suite` once for each framework, or for each of one family, and closes its sites. */
 export function onEachFramework(title: string, suite: Suite, family?: Framework['family']) {
   for (const framework of frameworks.filter((each) => !family || each.family === family)) {
-    describe(`${title}, on ${framework.name}`, function () {
+    describe(`${title}, on ${framework.name}`, () => {
       const sites: Site[] = [];
+      declareLacks(framework.lacks ?? []);
       afterEach(() => Promise.all(sites.splice(0).map((site) => site.close())));
       suite((options) => sites[sites.push(new Site(framework, options)) - 1]!, framework);
-      omit(this, framework.omits ?? []);
     });
   }
-}
-
-function omit(suite: Mocha.Suite, titles: string[]) {
-  suite.tests = suite.tests.filter(
-    (test) => !titles.some((each) => test.fullTitle().includes(each)),
-  );
-  for (const inner of suite.suites) omit(inner, titles);
 }
