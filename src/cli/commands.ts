@@ -111,10 +111,11 @@ export class Commands {
   }
 
   #released({ key, kind }: Entry): Pick<Report, 'output'> {
-    if (kind !== 'record') {
+    if (kind !== 'record' && kind !== 'unknown-outcome') {
       return this.#print({ key, released: true }, () => `Released ${quote(key)}.`);
     }
-    const said = `Forgot the record of ${quote(key)}. A retry will run the work again.`;
+    const what = kind === 'record' ? 'record' : 'unknown outcome';
+    const said = `Forgot the ${what} of ${quote(key)}. A retry will run the work again.`;
     return this.#print({ key, released: true, forgotten: true }, () => said);
   }
 

@@ -14,24 +14,25 @@ type Holder = LockInfo['holders'][number];
 type RecordInfo = NonNullable<LockInfo['record']>;
 
 export function formatList(entries: Entry[]): string {
-  const rows = entries.map(({ key, kind, remainingMs, holders, record }) => [
-    quote(key),
-    kind,
-    formatDuration(remainingMs),
-    record ? summariseRecord(record) : holders.map(summariseHolder).join(', ') || '-',
+  const rows = entries.map((entry) => [
+    quote(entry.key),
+    entry.kind,
+    formatDuration(entry.remainingMs),
+    summarise(entry),
   ]);
   return align([['KEY', 'KIND', 'LEASE', 'HOLDERS'], ...rows]);
 }
 
 export function formatEntry(entry: Entry): string {
   const { key, redisKey, kind, remainingMs, holders, record } = entry;
+  const hasLapsed = kind === 'unknown-outcome';
   return align([
     ['key', quote(key)],
     ['Redis key', quote(redisKey)],
     ['kind', kind],
     ...(record ? recordRows(record) : []),
-    [record ? 'time left' : 'lease', formatDuration(remainingMs)],
-    ...holders.flatMap(holderRows),
+    [record || hasLapsed ? 'time left' : 'lease', formatDuration(remainingMs)],
+    ...holders.flatMap((holder) => holderRows(holder, hasLapsed)),
   ]);
 }
 
@@ -40,21 +41,29 @@ function recordRows({ status, size }: RecordInfo): string[][] {
   return status === null ? [sizeRow] : [['status', String(status)], sizeRow];
 }
 
-/** The brackets tell it from a holder, in whose column it stands. */
-function summariseRecord({ status, size }: RecordInfo): string {
-  return `(${status === null ? '' : `status ${status}, `}${formatSize(size)})`;
+/** Brackets tell anything else from a holder, in whose column it stands. */
+function summarise({ kind, holders, record }: Entry): string {
+  if (record) {
+    const { status, size } = record;
+    return `(${status === null ? '' : `status ${status}, `}${formatSize(size)})`;
+  }
+  if (kind !== 'unknown-outcome') return holders.map(summariseHolder).join(', ') || '-';
+  return `(begun by ${quote(holders[0]!.instance ?? holders[0]!.owner)})`;
 }
 
 function formatSize(size: number | null): string {
   return size === null ? 'the result was not kept' : `${size} bytes`;
 }
 
-function holderRows(holder: Holder): string[][] {
+function holderRows(holder: Holder, hasLapsed: boolean): string[][] {
   const { instance, since } = holder;
-  const ownerRow = ['holder', formatOwner(holder)];
+  const ownerRow = [hasLapsed ? 'begun by' : 'holder', formatOwner(holder)];
   if (instance === undefined || since === undefined) return [ownerRow];
-  const held = `${formatAge(since)}, since ${new Date(since).toISOString()}`;
-  return [ownerRow, ['instance', quote(instance)], ['held for', held]];
+  const time = new Date(since).toISOString();
+  const timeRow = hasLapsed
+    ? ['begun at', time]
+    : ['held for', `${formatAge(since)}, since ${time}`];
+  return [ownerRow, ['instance', quote(instance)], timeRow];
 }
 
 function summariseHolder(holder: Holder): string {

@@ -85,8 +85,12 @@ export type Released = 'released' | 'awaited' | 'gone';
 
 /** What `locker.inspect` finds at a key. */
 export interface LockInfo {
-  /** 'foreign' is a value that is not a lock. It makes the key busy, and is never deleted. */
-  kind: 'plain' | 'read' | 'write' | 'permits' | 'cooldown' | 'record' | 'foreign';
+  /**
+   * 'unknown-outcome' is idempotent work that began and left no record; `holders` has who began it.
+   * 'foreign' is a value that is not a lock. It makes the key busy, and is never deleted.
+   */
+  kind:
+    'plain' | 'read' | 'write' | 'permits' | 'cooldown' | 'record' | 'unknown-outcome' | 'foreign';
   holders: {
     /** `<uuid>:<n>`, followed by `@<instance>` if the holder's locker has an `instance`. */
     owner: string;

@@ -6,6 +6,7 @@ import type { Cluster, Redis } from 'ioredis';
 import request from 'supertest';
 import { idempotent } from '../../src/adapters/express/index.js';
 import { createLocker, type Locker } from '../../src/index.js';
+import { begin } from '../stores/contract/unknown-outcome.js';
 import { RedisCluster, startOneEndpointCluster } from '../support/cluster.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
 import { describeWithTwemproxy, Twemproxy } from '../support/twemproxy.js';
@@ -159,6 +160,23 @@ for (const { title, start, whyNoList } of targets) {
       expect((await json('show', ...key)).record).to.eql({ status: null, size: 11 });
       expect(await inShop('release', ...key)).to.include({ exitCode: 0 });
       expect(await locker.runOnce('settle', () => 2)).to.eql({ outcome: 'ran', result: 2 });
+    });
+
+    it('shows, lists and forgets an unknown outcome', async () => {
+      const key = ['once:job', '--namespace', 'Idempotency'];
+      await (await begin(locker, { unknownMs: retention })).release({ leavesUnknown: true });
+      const { output } = await inShop('show', ...key);
+      expect(output).to.match(/^kind +unknown-outcome\ntime left +2h0m\nbegun by .*@web-3\n/m);
+      expect(output).to.match(/^begun at +\d{4}-/m);
+      if (!whyNoList) {
+        const list = await inShop('list', ...key);
+        expect(list.output).to.match(/^once:job +unknown-outcome +2h0m +\(begun by web-3\)$/m);
+      }
+      expect(await inShop('release', ...key)).to.eql({
+        exitCode: 0,
+        output: 'Forgot the unknown outcome of once:job. A retry will run the work again.',
+      });
+      expect(await locker.runOnce('job', () => 2)).to.eql({ outcome: 'ran', result: 2 });
     });
 
     it('shows and releases every kind of lock by the key in its error', async () => {

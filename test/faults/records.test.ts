@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { createLocker } from '../../src/index.js';
 import { mustNotRun, startWork } from '../stores/contract/records.js';
+import { begin, claimOf, retry } from '../stores/contract/unknown-outcome.js';
 import { RedisCluster } from '../support/cluster.js';
 import { describeWithRedis } from '../support/redis-server.js';
 import { aborted, rejection, until } from '../support/wait.js';
@@ -135,6 +136,43 @@ describeWithRedis('a fault while work becomes a record', () => {
       { closes: true },
     );
   }
+});
+
+describeWithRedis('a fault while an outcome is open', () => {
+  itSurvives(
+    'the grant is lost, and Redis is away past the lease: the key is freed',
+    async (rig) => {
+      await (await begin(rig.locker)).release();
+      const { store, claim } = claimOf(rig.locker, { leaseMs: 50 });
+      const cutOff = rig.proxy.dropNextReply(running('acquire')).then(() => rig.proxy.refuse());
+      await Promise.all([rejection(store.acquire(claim)), cutOff]);
+      expect(await retry(rig.rival)).to.include({ isUnknown: true });
+      rig.proxy.heal();
+      await until(async () => (await rig.admin.exists(claim.key)) === 0);
+    },
+  );
+
+  itSurvives(
+    'a release that leaves it unknown fails: a later one decides for good',
+    async (rig) => {
+      const work = await begin(rig.locker);
+      rig.proxy.refuse();
+      await rejection(work.release({ leavesUnknown: true }));
+      rig.proxy.heal();
+      await rig.recovered();
+      await work.release();
+      await untilRetried(rig);
+    },
+  );
+
+  itSurvives('Redis is full: the outcome is still left unknown', async (rig) => {
+    const work = await begin(rig.locker);
+    await rig.admin.config('SET', 'maxmemory', 1);
+    await work.release({ leavesUnknown: true });
+    expect(await retry(rig.rival)).to.include({ isUnknown: true });
+    await work.release();
+    await rig.admin.config('SET', 'maxmemory', 0);
+  });
 });
 
 describeWithRedis('records in a Cluster that migrates their slot', () => {

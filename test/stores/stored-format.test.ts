@@ -4,6 +4,7 @@ import { describeWithRedis } from '../support/redis-server.js';
 import { rejection, until } from '../support/wait.js';
 import { KINDS, startWaiting } from './contract/harness.js';
 import { mustNotRun, startWork } from './contract/records.js';
+import { begin, RECORD } from './contract/unknown-outcome.js';
 import { onRedis } from './on-redis.js';
 
 const KEY = 'shop:RedisLock:order:42';
@@ -90,6 +91,20 @@ describeWithRedis('what is stored in Redis', () => {
     });
     expect(await redis.admin.pttl(key)).to.be.within(86_380_000, 86_400_000);
     expect([await heard(), await redis.admin.keys('*')]).to.deep.equal([['0'], [key]]);
+  });
+
+  it('outlives its lease by the field "unknown" while an outcome is open', async () => {
+    const work = await begin(await redis.locker(), { leaseMs: 60_000, unknownMs: 600_000 });
+    const { key, owner } = work.claim;
+    const open = { [owner]: '1', fingerprint: 'abc', unknown: '600000' };
+    expect(await redis.admin.hgetall(key)).to.deep.equal(open);
+    expect(await redis.admin.pttl(key)).to.be.within(640_000, 660_000);
+    await work.release({ leavesUnknown: true });
+    expect(await redis.admin.hgetall(key)).to.deep.equal(open);
+    expect(await redis.admin.pttl(key)).to.be.within(580_000, 600_000);
+    await work.release({ record: RECORD });
+    const done = { record: '1', fingerprint: 'abc', status: '0', size: '1', data: RECORD.data };
+    expect(await redis.admin.hgetall(key)).to.deep.equal(done);
   });
 
   it('replays a stored record of version 1, and finds one of a later version busy', async () => {

@@ -8,7 +8,9 @@ export function warnLoudly(lines: string[]) {
 export const mochaHooks = {
   afterAll(this: Mocha.Context) {
     let skipped = 0;
-    this.test?.parent?.eachTest((test) => (skipped += test.isPending() ? 1 : 0));
+    this.test?.parent?.eachTest(
+      (test) => (skipped += test.isPending() && !('lacks' in test) ? 1 : 0),
+    );
     if (skipped === 0) return;
     const lines = [`${skipped} TESTS WERE SKIPPED.`];
     if (skippedSuites.length > 0) {

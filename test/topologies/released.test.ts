@@ -5,9 +5,10 @@ import { blockEveryKind, finishAll, holdEveryKind, KINDS, useEveryKind } from '.
 import { within } from '../faults/stopwatch.js';
 import { RedisCluster } from '../support/cluster.js';
 import { RedisServer } from '../support/redis-server.js';
-import { buildReleased, describeWithReleased } from '../support/released.js';
+import { buildReleased, describeWithReleased, type StoredFormat } from '../support/released.js';
 import { aborted, rejection, until } from '../support/wait.js';
 import { SHOP } from './acl.js';
+import { recordsAcrossVersions } from './released-records.js';
 import { exerciseEveryKind, untilListening, untilNoLocks } from './shared.js';
 import { expectExclusionWhile } from './workload.js';
 
@@ -21,12 +22,15 @@ const PAIRS: [Version, Version][] = [
   ['new', 'released'],
 ];
 
-describeWithReleased('the released version and the new one, side by side', () => {
+describeWithReleased(1, 'format 1 and the new version, side by side', () => sideBySide(1));
+describeWithReleased(2, 'format 2 and the new version, side by side', () => sideBySide(2));
+
+function sideBySide(format: StoredFormat) {
   let released: Awaited<ReturnType<typeof buildReleased>>;
   const lockers: Locker[] = [];
   before(async function () {
     this.timeout(60_000);
-    released = await buildReleased();
+    released = await buildReleased(format);
   });
   afterEach(() => Promise.all(lockers.splice(0).map((locker) => locker.close({ drainMs: 0 }))));
   after(() => released?.remove());
@@ -58,14 +62,17 @@ describeWithReleased('the released version and the new one, side by side', () =>
           for (let turn = 0; turn < 10; turn++) for (const { name } of KINDS) await progress(name);
         }));
 
-      it('the released one never deletes a record', async () => {
-        const [released, current] = [connect('released'), connect('new')];
-        await current.runOnce('job', () => 7);
-        const records = { namespace: 'Idempotency' };
-        expect(await released.forceUnlock('once:job', records)).to.be.false;
-        expect(await released.tryLock('once:job', records)).to.equal(null);
-        expect(await current.runOnce('job', () => 8)).to.include({ result: 7 });
-      });
+      if (format === 2) recordsAcrossVersions(connect);
+
+      if (format === 1)
+        it('the released one never deletes a record', async () => {
+          const [released, current] = [connect('released'), connect('new')];
+          await current.runOnce('job', () => 7);
+          const records = { namespace: 'Idempotency' };
+          expect(await released.forceUnlock('once:job', records)).to.be.false;
+          expect(await released.tryLock('once:job', records)).to.equal(null);
+          expect(await current.runOnce('job', () => 8)).to.include({ result: 7 });
+        });
 
       for (const [first, second] of PAIRS) {
         it(`the ${second} one is refused by, and waits for, the ${first} one`, () =>
@@ -158,4 +165,4 @@ describeWithReleased('the released version and the new one, side by side', () =>
       }
     });
   }
-});
+}

@@ -1,10 +1,12 @@
 import { KINDS } from '../kinds.js';
+import { StoreError } from '../store.js';
 import type { Claim, LockInfo, Outcome, Released, ReleaseOptions, Store } from '../store.js';
 import { Holders, type Holder } from './holders.js';
 import { Records } from './records.js';
 
 const COOLDOWN = 'cooldown';
 const FIRST_SWEEP_AT = 1000;
+const FULL = 'The memory store has no room for another record. Use Redis, or a shorter retention';
 
 /** Locks that live in this process. It has no timer: a lease ends when its key is next used. */
 export class MemoryStore implements Store {
@@ -20,7 +22,10 @@ export class MemoryStore implements Store {
     const since = performance.now();
     const refusal = this.#refusalOf(claim);
     if (refusal) return Promise.resolve(refusal);
+    if (kind === 'once' && this.#records.isFull)
+      return Promise.reject(new StoreError('refused', FULL));
     this.#add(key, { kind, owner, fingerprint, expiresAt: since + claim.leaseMs });
+    this.#keepUnknown(claim, since + claim.leaseMs);
     const token = KINDS[kind].hasToken ? this.#nextToken(key) : undefined;
     return Promise.resolve({ granted: true, claim, since, token });
   }
@@ -28,19 +33,29 @@ export class MemoryStore implements Store {
   renew(claim: Claim, leaseMs: number): Promise<number | null> {
     const since = performance.now();
     const holder = this.#holder(claim);
-    if (holder) holder.expiresAt = Math.max(holder.expiresAt, since + leaseMs);
-    return Promise.resolve(holder ? since : null);
+    if (!holder) return Promise.resolve(null);
+    holder.expiresAt = Math.max(holder.expiresAt, since + leaseMs);
+    this.#keepUnknown(claim, holder.expiresAt);
+    return Promise.resolve(since);
   }
 
-  release(claim: Claim, { cooldownMs, record }: ReleaseOptions): Promise<Released> {
-    const { key } = claim;
+  release(claim: Claim, options: ReleaseOptions): Promise<Released> {
+    const { key, kind, owner, fingerprint } = claim;
+    const { cooldownMs, record, leavesUnknown } = options;
     const released = this.#remove(claim);
+    const isOwn = this.#records.get(key)?.owner === owner;
+    if (isOwn && (record || !leavesUnknown || released !== 'gone')) this.#records.delete(key);
     const isFree = !this.#live(key) && !this.#records.get(key);
-    if (isFree && record) this.#records.add(key, record, claim.fingerprint);
+    if (isFree && record) {
+      const expiresAt = performance.now() + record.retentionMs;
+      this.#records.set(key, { fingerprint, record, expiresAt });
+    } else if (isFree && leavesUnknown) {
+      this.#keepUnknown(claim, performance.now());
+    }
     if (isFree && cooldownMs > 0 && released !== 'gone') {
       this.#add(key, { kind: 'plain', owner: COOLDOWN, expiresAt: performance.now() + cooldownMs });
     }
-    if (released !== 'gone' || record) this.#wake(key);
+    if (released !== 'gone' || kind === 'once') this.#wake(key);
     return Promise.resolve(released);
   }
 
@@ -72,7 +87,7 @@ export class MemoryStore implements Store {
   }
 
   inspect(key: string): Promise<LockInfo | null> {
-    return Promise.resolve(this.#describeRecord(key) ?? this.#describeLock(key));
+    return Promise.resolve(this.#describeLock(key) ?? this.#describeRecord(key));
   }
 
   forceUnlock(key: string): Promise<boolean> {
@@ -88,23 +103,35 @@ export class MemoryStore implements Store {
   }
 
   #refusalOf(claim: Claim): Outcome | undefined {
-    const record = this.#records.get(claim.key);
-    if (record) {
-      const { expiresAt: freeAt, fingerprint, data: recorded } = record;
-      return { granted: false, freeAt, cooling: false, fingerprint, recorded };
-    }
     const holders = this.#live(claim.key);
+    const work = holders ? undefined : this.#records.get(claim.key);
+    if (work) {
+      const { expiresAt: freeAt, fingerprint, record } = work;
+      const outcome = { recorded: record?.data, isUnknown: !record };
+      return { granted: false, freeAt, cooling: false, fingerprint, ...outcome };
+    }
     if (!holders || holders.admits(claim)) return undefined;
     const { owner, fingerprint } = holders.first!;
     const cooling = owner === COOLDOWN;
     return { granted: false, freeAt: holders.firstExpiry, cooling, fingerprint };
   }
 
-  #describeRecord(key: string): LockInfo | undefined {
-    const found = this.#records.get(key);
-    if (!found) return undefined;
-    const record = { status: found.status || null, size: found.size < 0 ? null : found.size };
-    return { kind: 'record', holders: [], record, remainingMs: timeUntil(found.expiresAt) };
+  /** Notes what the key says after `leaseEndsAt`, unless a release has decided it by then. */
+  #keepUnknown({ key, owner, fingerprint, unknownMs }: Claim, leaseEndsAt: number): void {
+    if (unknownMs)
+      this.#records.set(key, { owner, fingerprint, expiresAt: leaseEndsAt + unknownMs });
+  }
+
+  #describeRecord(key: string): LockInfo | null {
+    const work = this.#records.get(key);
+    if (!work) return null;
+    const remainingMs = timeUntil(work.expiresAt);
+    if (!work.record) {
+      return { kind: 'unknown-outcome', holders: [{ owner: work.owner!, count: 1 }], remainingMs };
+    }
+    const { status, size } = work.record;
+    const record = { status: status || null, size: size < 0 ? null : size };
+    return { kind: 'record', holders: [], record, remainingMs };
   }
 
   #describeLock(key: string): LockInfo | null {

@@ -1,4 +1,4 @@
-import { RECORD_VERSION } from './kinds/once.js';
+import { LAPSE, RECORD_VERSION } from './kinds/once.js';
 import { HOLD_KEY } from './kinds/sweep.js';
 import { announce, defineScript, LOCK_CHANNEL, WRITE_CHANNEL } from './script.js';
 
@@ -33,7 +33,11 @@ local function examine()
     return 'record', {}
   end
   local isShared = (mode == 'read' or mode == 'write' or mode == 'permits') and not isOnce
-  if not isShared and (mode or size ~= (isOnce and 2 or 1)) then return 'foreign', {} end
+  ${LAPSE}
+  local mayLapse = isOnce and expires and unknown > 0
+  if not isShared and (mode or size ~= (mayLapse and 3 or isOnce and 2 or 1)) then
+    return 'foreign', {}
+  end
 
   local kind, hasOwner, holders, fields = mode or 'plain', false, {}, redis.call('hgetall', KEYS[1])
   for i = 1, #fields, 2 do
@@ -47,25 +51,27 @@ local function examine()
       if isAlive(mode, owner, value) then
         holders[#holders + 1] = {owner, mode == 'permits' and 1 or value}
       end
-    elseif field ~= 'mode' and field ~= 'fingerprint' and (field ~= 'sweep:due' or mode ~= 'permits') then
+    elseif field ~= 'mode' and field ~= 'fingerprint' and (field ~= 'unknown' or not mayLapse)
+      and (field ~= 'sweep:due' or mode ~= 'permits') then
       return 'foreign', {}
     end
   end
   local isCooldown = kind == 'cooldown' and (not mode or mode == 'write')
-  if hasOwner or isCooldown then return kind, holders end
+  if hasOwner and hasLapsed then return 'unknown-outcome', holders end
+  if hasOwner or isCooldown then return kind, holders, unknown end
   return 'foreign', {}
 end
-local kind, holders = examine()`;
+local kind, holders, beyondLease = examine()`;
 
 /**
  * Looks at a key without knowing its kind.
  *
  * KEYS   lock
- * Reply  {kind or 'free', the key's TTL, holders, [a record's status, its size]}
+ * Reply  {kind or 'free', the time left, holders, [a record's status, its size]}
  */
 export const inspect = defineScript(`
 ${EXAMINE}
-local ttl = redis.call('pttl', KEYS[1])
+local ttl = redis.call('pttl', KEYS[1]) - (beyondLease or 0)
 if kind ~= 'record' then return {kind, ttl, holders} end
 return {kind, ttl, holders, redis.call('hget', KEYS[1], 'status'), redis.call('hget', KEYS[1], 'size')}`);
 

@@ -11,12 +11,15 @@ export interface Orphan {
   readonly giveUpAt: number;
   readonly coolsUntil?: number | undefined;
   readonly record?: WorkRecord | undefined;
+  readonly leavesUnknown?: boolean | undefined;
 }
 
 /** Repeats releases until Redis confirms them, since nobody else will free those keys. */
 export class Orphans {
   readonly #release: (orphan: Orphan) => Promise<unknown>;
   readonly #waiting = new Set<Orphan>();
+  /** Claims whose outcome has become known. A late retry must not make it unknown again. */
+  readonly #decided = new WeakSet<Claim>();
   #recordData = 0;
   #isClosed = false;
 
@@ -32,6 +35,11 @@ export class Orphans {
     if (this.#waiting.add(orphan).size === 1) later(RETRY_MS, () => this.#retryAll());
   }
 
+  /** Hears of each release before its first try. */
+  notice({ claim, leavesUnknown }: Orphan): void {
+    if (claim.unknownMs && !leavesUnknown) this.#decided.add(claim);
+  }
+
   /** Gives every orphan one last try. */
   close(): void {
     this.#isClosed = true;
@@ -41,6 +49,7 @@ export class Orphans {
   #retryAll(): void {
     for (const orphan of this.#waiting) {
       this.#waiting.delete(orphan);
+      if (orphan.leavesUnknown && this.#decided.has(orphan.claim)) continue;
       const ended = (): number => (this.#recordData -= orphan.record?.data.length ?? 0);
       this.#release(orphan).then(ended, () => (ended(), this.add(orphan)));
     }

@@ -14,8 +14,7 @@ import { Orphans, type Orphan } from './orphans.js';
 import { readListeners, readLockInfo, readOutcome, readRenewal, readToken } from './replies.js';
 import { keysOf, tagged, wake, type Messages, type Script } from './script.js';
 
-/** A record is still worth writing after its lease has ended, for this long at most. */
-const RECORD_RETRY_MS = 3_600_000;
+const LONGEST_RETRY_MS = 3_600_000;
 
 /** Locks in Redis, in Redisson's format. */
 export class RedisStore implements Store {
@@ -39,9 +38,9 @@ export class RedisStore implements Store {
   }
 
   acquire(claim: Claim): Promise<Outcome> {
-    const { acquire: script, ownerSuffix, condition } = FORMATS[claim.kind];
+    const { acquire: script, ownerSuffix, conditions } = FORMATS[claim.kind];
     const args = [claim.owner + ownerSuffix, String(claim.leaseMs)];
-    if (condition) args.push(condition(claim));
+    if (conditions) args.push(...conditions(claim));
     const startedAt = performance.now();
     return this.#connection.run({
       script,
@@ -54,7 +53,7 @@ export class RedisStore implements Store {
         const outcome = readOutcome(reply, claim, sentAt!);
         if (!outcome.granted || claim.minReplicas === 0) return outcome;
         const confirmed = this.#replicas.confirm(claim, socket, performance.now() - startedAt);
-        confirmed.catch(() => this.#abandon(claim, claim.leaseMs));
+        confirmed.catch(() => this.#abandon(claim));
         return confirmed.then(() => outcome);
       },
       onFailure: (error, delivery) => this.#undo(claim, error, delivery),
@@ -128,26 +127,29 @@ export class RedisStore implements Store {
     if (sentAt === undefined) return;
     // Redis has answered the only run. One release mends a script that stopped halfway.
     if (writes <= 1 && !isUncertain(error)) return this.#abandon(claim, 0);
-    this.#abandon(claim, claim.leaseMs);
+    this.#abandon(claim);
     // A Cluster redirect or a reconnect can run the acquire after that release.
-    reply?.then(() => this.#abandon(claim, claim.leaseMs), ignore);
+    reply?.then(() => this.#abandon(claim), ignore);
   }
 
-  #abandon(claim: Claim, retryMs: number): void {
+  #abandon(claim: Claim, retryMs = claim.leaseMs + retryBeyondLease(claim.unknownMs)): void {
     this.#release({ claim, giveUpAt: performance.now() + retryMs }, this.#messages).catch(ignore);
   }
 
   #release(orphan: Orphan, messages: Messages): Promise<Released> {
+    this.#orphans.notice(orphan);
     return this.#connection.run(this.#releasing(orphan, messages, () => this.#orphans.add(orphan)));
   }
 
   #releasing(orphan: Orphan, messages: Messages, onFailure?: () => void): Call<Released> {
-    const { claim, coolsUntil, record } = orphan;
+    const { claim, coolsUntil, record, leavesUnknown } = orphan;
     const { release: script, ownerSuffix } = FORMATS[claim.kind];
     const args = [claim.owner + ownerSuffix, messages];
     if (record) {
       const { retentionMs, status, size, data } = record;
       args.push(`${Math.ceil(retentionMs)}`, claim.fingerprint ?? '', `${status}`, `${size}`, data);
+    } else if (leavesUnknown) {
+      args.push(`${Math.ceil(claim.unknownMs!)}`, claim.fingerprint ?? '');
     } else if (coolsUntil) {
       const cooldownMs = Math.ceil(coolsUntil - performance.now());
       if (cooldownMs > 0) args.push(String(cooldownMs));
@@ -171,14 +173,20 @@ export class RedisStore implements Store {
 }
 
 /** What a release leaves to be done, should it fail. */
-function toOrphan(claim: Claim, { cooldownMs, expiresAt, record }: ReleaseOptions): Orphan {
-  const recordUntil = record
-    ? performance.now() + Math.min(record.retentionMs, RECORD_RETRY_MS)
-    : 0;
+function toOrphan(claim: Claim, options: ReleaseOptions): Orphan {
+  const { cooldownMs, expiresAt, record } = options;
+  const keptMs = record?.retentionMs ?? claim.unknownMs;
+  const keptUntil = keptMs ? performance.now() + retryBeyondLease(keptMs) : 0;
   // An unanswered renewal may have lengthened the lease.
-  const giveUpAt = Math.max(expiresAt + claim.leaseMs, recordUntil);
+  const giveUpAt = Math.max(expiresAt + claim.leaseMs, keptUntil);
   const coolsUntil = cooldownMs > 0 ? performance.now() + cooldownMs : undefined;
-  return { claim, giveUpAt, coolsUntil, record };
+  const leavesUnknown = !!claim.unknownMs && !record && options.leavesUnknown;
+  return { claim, giveUpAt, coolsUntil, record, leavesUnknown };
+}
+
+/** A key that outlives its lease by `keptMs` is still worth a release then. */
+function retryBeyondLease(keptMs = 0): number {
+  return Math.min(keptMs, LONGEST_RETRY_MS);
 }
 
 function channelOf({ kind, key }: Claim): string {

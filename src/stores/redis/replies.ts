@@ -1,7 +1,16 @@
 // Reads what the scripts answer. Any other reply is an error, never a grant or a confirmation.
 import { StoreError, type Claim, type LockInfo, type Outcome } from '../store.js';
 
-const INSPECTED = ['plain', 'read', 'write', 'permits', 'cooldown', 'record', 'foreign'];
+const INSPECTED = [
+  'plain',
+  'read',
+  'write',
+  'permits',
+  'cooldown',
+  'record',
+  'unknown-outcome',
+  'foreign',
+];
 
 /** `since` is when the acquire was first sent. */
 export function readOutcome(reply: unknown, claim: Claim, since: number): Outcome {
@@ -12,11 +21,17 @@ export function readOutcome(reply: unknown, claim: Claim, since: number): Outcom
   if (claim.kind === 'fenced' && word === 'granted') {
     return { granted: true, claim, since, token: number };
   }
-  if (word !== 'busy' && word !== 'cooling') throw unexpected(reply);
+  if (word !== 'busy' && word !== 'cooling' && word !== 'unknown') throw unexpected(reply);
   const freeAt = number < 0 ? Infinity : performance.now() + number;
   const refusal = { granted: false, freeAt, cooling: word === 'cooling' } as const;
   if (fingerprint === undefined) return refusal;
-  return { ...refusal, fingerprint: fingerprint as string, recorded: recorded as string };
+  const isUnknown = word === 'unknown';
+  return {
+    ...refusal,
+    fingerprint: fingerprint as string,
+    recorded: recorded as string,
+    isUnknown,
+  };
 }
 
 export function readRenewal(reply: unknown): boolean {

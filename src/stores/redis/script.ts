@@ -44,8 +44,8 @@ export interface Format {
   readonly channel: Channel;
   /** What follows the owner in the holder's field, which is ARGV[1] of each script. */
   readonly ownerSuffix: string;
-  /** ARGV[3] of `acquire`, if it has one. */
-  readonly condition?: (claim: Claim) => string;
+  /** The arguments of `acquire` after the owner and the lease, if it has any. */
+  readonly conditions?: (claim: Claim) => string[];
 }
 
 export const LOCK_CHANNEL: Channel = { prefix: 'redisson_lock__channel:', message: '0' };

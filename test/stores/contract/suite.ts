@@ -5,6 +5,7 @@ import { KINDS, type Instances } from './harness.js';
 import { records } from './records.js';
 import { severalKeys } from './several-keys.js';
 import { sharedKinds } from './shared-kinds.js';
+import { unknownOutcome } from './unknown-outcome.js';
 
 /** What every store must do. `stores` has one entry where both instances must be the same locker. */
 export function contract(stores: () => LockerOptions[]) {
@@ -24,6 +25,7 @@ export function contract(stores: () => LockerOptions[]) {
   describe('shared kinds', () => sharedKinds(instances));
   describe('several keys', () => severalKeys(instances));
   describe('a record', () => records(instances));
+  describe('an unknown outcome', () => unknownOutcome(instances));
   describe('a cooldown', () => cooldown(instances));
   describe('a fencing token', () => fencing(instances));
 }

@@ -75,5 +75,5 @@ export const permits: Format = {
   release,
   channel: LOCK_CHANNEL,
   ownerSuffix: '',
-  condition: (claim) => String(claim.permits),
+  conditions: (claim) => [String(claim.permits)],
 };

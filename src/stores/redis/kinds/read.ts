@@ -82,5 +82,5 @@ export const read: Format = {
   release,
   channel: READ_CHANNEL,
   ownerSuffix: '',
-  condition: ({ writer }) => writer ?? '',
+  conditions: ({ writer }) => [writer ?? ''],
 };
