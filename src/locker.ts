@@ -73,7 +73,7 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     // Defaults that conflict must throw before a connection is opened.
     resolvePolicy(settings, [], MANUAL_NAME);
     this.#store = redis ? new RedisStore(redis, settings.redisTimeout) : new MemoryStore();
-    settings.keyPrefix = this.#store.keyPrefix;
+    settings.keyPrefix = () => this.#store.keyPrefix;
     this.#engine = new Engine(this.#store, settings, new Events(this), ownerIds(instance));
     this.#defaultPolicy = resolvePolicy(settings, [], MANUAL_NAME);
   }
@@ -172,7 +172,8 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
   ): Promise<Result> {
     const { settings, state } = this.#engine;
     const { namespace = settings.defaults.namespace } = validate(options, manualSchema, where);
-    const name = prefixOf(settings, namespace) + checkKeyLength(toKeyText(key, KEY), KEY);
+    const prefix = prefixOf({ ...settings, keyPrefix: settings.keyPrefix() }, namespace);
+    const name = prefix + checkKeyLength(toKeyText(key, KEY), KEY);
     if (state === 'closed') throw closedError();
     try {
       return await ask(name);

@@ -10,12 +10,13 @@ const DEFAULT_ERROR_MSG = '操作过于频繁，请稍后再试!';
 export interface Settings extends Readonly<
   Required<Omit<LockerOptions, 'redis' | 'store' | 'instance'>>
 > {
-  readonly keyPrefix: string;
+  /** What the Redis client puts before every key. Set-up must not call it: it may open the client. */
+  readonly keyPrefix: () => string;
   readonly inMemory: boolean;
 }
 
 export const DEFAULT_SETTINGS: Settings = {
-  keyPrefix: '',
+  keyPrefix: () => '',
   sysCode: '',
   defaults: {},
   redisTimeout: 2000,
@@ -27,7 +28,8 @@ export const DEFAULT_SETTINGS: Settings = {
 /** The lock options of one use, complete and in milliseconds. */
 export interface Policy {
   readonly name: string;
-  /** What stands before the application's key in Redis. */
+  readonly keyPrefix: Settings['keyPrefix'];
+  /** What stands between `keyPrefix` and the application's key in Redis. */
   readonly prefix: string;
   readonly kind: Kind;
   readonly waitMs: number;
@@ -70,7 +72,8 @@ export function resolvePolicy(
   const errorMsg = all.map((each) => each.errorMsg).findLast((each) => typeof each === 'string');
   return {
     name: options.name ?? defaultName,
-    prefix: prefixOf(settings, options.namespace),
+    keyPrefix: settings.keyPrefix,
+    prefix: prefixOf({ keyPrefix: '', sysCode: settings.sysCode }, options.namespace),
     kind,
     waitMs: Math.max(options.timeOut ?? 0, 0),
     leaseMs: expireTime === -1 ? settings.watchdogTimeout : Math.ceil(expireTime),
@@ -87,15 +90,16 @@ export function resolvePolicy(
 }
 
 export function prefixOf(
-  { keyPrefix, sysCode }: Pick<Settings, 'keyPrefix' | 'sysCode'>,
+  { keyPrefix, sysCode }: { keyPrefix: string; sysCode: string },
   namespace = 'RedisLock',
 ): string {
   return keyPrefix + (sysCode && `${sysCode}:`) + (namespace && `${namespace}:`);
 }
 
 /** Sorted, because callers that all take their keys in one order cannot deadlock. */
-export function redisKeys({ prefix }: Policy, keys: string[]): string[] {
-  return keys.map((key) => prefix + key).sort();
+export function redisKeys({ keyPrefix, prefix }: Policy, keys: string[]): string[] {
+  const start = keyPrefix() + prefix;
+  return keys.map((key) => start + key).sort();
 }
 
 /** For a use that has several keys. */

@@ -84,10 +84,13 @@ export interface RedisAddress {
   sentinels?: readonly object[] | undefined;
 }
 
+/** An ioredis client, ioredis options or a redis:// URL. */
+export type RedisTarget =
+  RedisClient | RedisAddress | (RedisAddress & Record<string, unknown>) | string;
+
 export interface LockerOptions {
-  /** An ioredis client, ioredis options or a redis:// URL. Give either this or `store`. */
-  redis?:
-    RedisClient | RedisAddress | (RedisAddress & Record<string, unknown>) | string | undefined;
+  /** The Redis to use, or a function that gives it at first use. Give either this or `store`. */
+  redis?: RedisTarget | (() => RedisTarget | undefined) | undefined;
   /** Keeps locks in this locker's memory, with no Redis. */
   store?: 'memory';
   /** First part of every Redis key. */
