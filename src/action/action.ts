@@ -4,11 +4,13 @@ import { FUNCTION_RESULT, KeyBuilder } from '../keys/key-builder.js';
 import type { Sources } from '../keys/placeholder.js';
 import { redisKeys, requireOneKey, resolvePolicy } from '../options/policy.js';
 import type { Policy, PolicyOptions, Settings } from '../options/policy.js';
+import { aPermitCount } from '../options/schemas.js';
 import type { CallOptions } from '../options/types.js';
+import { check } from '../options/validate.js';
 import { KINDS } from '../stores/kinds.js';
 
 /** `Args` is what the functions among them receive: the request, or a method's arguments. */
-export type ActionOptions<Args extends unknown[], Fallback> = PolicyOptions &
+export type ActionOptions<Args extends unknown[], Fallback> = Omit<PolicyOptions, 'permits'> &
   CallOptions<Args> & { fallback?: Fallback };
 
 /** One request, or one call of a decorated method. */
@@ -19,6 +21,8 @@ export interface Call<Args extends unknown[], Acquired> {
   readonly self?: unknown;
   /** Whether it runs unlocked if no key can be built from it. */
   readonly mayLackKey?: boolean;
+  /** Prepares what the keys are built from, such as a body. A skipped call does without it. */
+  readonly beforeKeys?: (() => Promise<unknown>) | undefined;
   /** Gets the lock, or rejects with a LockError. */
   acquire(keys: string[], policy: Policy): Promise<Acquired>;
 }
@@ -69,19 +73,25 @@ export class Action<Args extends unknown[], Fallback = never> {
   }
 
   /**
-   * The way of every call: skip, keys, acquire, and then errorMsg and fallback if the key is busy.
-   * It rejects only with what the application's own functions, or `call.acquire`, throw.
+   * The way of every call: skip, keys, permits, acquire, and then errorMsg and fallback if the key is busy.
+   * It rejects only if one of the application's own functions, or `call.acquire`, fails.
    */
   async decide<Acquired>(
     call: Call<Args, Acquired>,
   ): Promise<Acquired | RunUnlocked | Reject | RunFallback<Fallback>> {
     const { args, self } = call;
-    const { skip } = this.#options;
+    const { skip, permits } = this.#options;
     if (skip && (await skip.apply(self, args))) return RUN_UNLOCKED;
 
     let keys: string[];
+    let { policy } = this;
     try {
+      if (call.beforeKeys) await call.beforeKeys();
       keys = await this.keysFor(args, self);
+      // The options of one use may choose another kind than the shared ones, whose function stays.
+      if (typeof permits === 'function' && policy.kind === 'permits') {
+        policy = this.#withPermits(await permits.apply(self, args), keys);
+      }
     } catch (error) {
       if (call.mayLackKey) return RUN_UNLOCKED;
       if (!isLockError(error) || error.code !== 'LOCK_KEY_INVALID') throw error;
@@ -90,7 +100,7 @@ export class Action<Args extends unknown[], Fallback = never> {
 
     const startedAt = performance.now();
     try {
-      return await call.acquire(keys, this.policy);
+      return await call.acquire(keys, policy);
     } catch (error) {
       if (!isLockError(error)) throw error;
       labelError(error, this.policy.name, redisKeys(this.policy, keys));
@@ -107,6 +117,16 @@ export class Action<Args extends unknown[], Fallback = never> {
       if (keys.length === 1 || !KINDS[this.policy.kind].hasToken) return keys;
       throw keyError(`${FUNCTION_RESULT} is several keys, and fencing takes one`);
     });
+  }
+
+  #withPermits(permits: number, keys: string[]): Policy {
+    const { policy } = this;
+    try {
+      check(permits, aPermitCount, `The result of the permits function of "${policy.name}"`);
+    } catch (error) {
+      throw labelError(error, policy.name, redisKeys(policy, keys));
+    }
+    return { ...policy, permits };
   }
 
   async #whenBusy(

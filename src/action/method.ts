@@ -3,6 +3,7 @@ import type { Action } from './action.js';
 import type { Engine } from '../core/engine.js';
 import { configError, type LockError } from '../errors.js';
 import type { Sources } from '../keys/placeholder.js';
+import type { Policy } from '../options/policy.js';
 import { aFunction, either, someText, wholeNumber } from '../options/rules.js';
 import { callRules, commonRules, hints } from '../options/schemas.js';
 import type { CallOptions, CommonOptions } from '../options/types.js';
@@ -49,8 +50,8 @@ export async function callLocked(
 ): Promise<unknown> {
   const { method, self, args, lockArg } = call;
   const scope = engine.scopes.current;
-  const acquire = async (keys: string[]) =>
-    ({ step: 'run', held: await engine.acquire(keys, action.policy, scope) }) as const;
+  const acquire = async (keys: string[], policy: Policy) =>
+    ({ step: 'run', held: await engine.acquire(keys, policy, scope) }) as const;
   const decision = await action.decide({ engine, args, self, acquire });
   if (decision.step === 'reject') throw decision.error;
   if (decision.step === 'fallback') {

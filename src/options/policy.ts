@@ -51,6 +51,8 @@ export interface Policy {
 export interface PolicyOptions extends CommonOptions {
   /** Only a string counts here. A function is called for each busy answer. */
   errorMsg?: unknown;
+  /** A function selects the kind here. Its Action gives each call the limit. */
+  permits?: number | ((...args: never) => unknown);
   /** For a kind that no option of the application selects. */
   kind?: Kind;
 }
@@ -81,7 +83,7 @@ export function resolvePolicy(
     retryTimes: options.retryTimes ?? 0,
     sleepMills: options.sleepMills ?? 100,
     maxWaiters: options.maxWaiters ?? 1000,
-    permits: options.permits ?? 1,
+    permits: typeof options.permits === 'number' ? options.permits : 1,
     minReplicas: options.minReplicas ?? 0,
     cooldownMs: Math.ceil(options.cooldown ?? 0),
     status: options.status ?? 429,

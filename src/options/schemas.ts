@@ -18,6 +18,7 @@ const UNIT_MS: Record<TimeUnit, number> = {
 };
 
 const templates = oneOrSeveral(someText);
+export const aPermitCount = wholeNumber(1);
 
 export const commonRules: Rules<CommonOptions> = {
   timeOut: either(oneOf(-1), aDuration),
@@ -33,7 +34,6 @@ export const commonRules: Rules<CommonOptions> = {
   name: someText,
   maxWaiters: wholeNumber(0),
   mode: oneOf('read', 'write'),
-  permits: wholeNumber(1),
   fencing: aBoolean,
   cooldown: aDuration,
   minReplicas: wholeNumber(0),
@@ -45,6 +45,7 @@ export const httpOnlyRules: Rules<HttpOnlyOptions> = {
 };
 export const callRules: Rules<CallOptions<unknown[]>> = {
   key: either(templates, aFunction),
+  permits: either(aPermitCount, aFunction),
   errorMsg: either(aString, aFunction),
   skip: aFunction,
 };
@@ -70,11 +71,23 @@ export const hints = {
 };
 
 export const manualSchema: Schema<ManualOptions> = {
-  rules: { ...commonRules, errorMsg: aString, signal: aSignal, owner: aLock },
+  rules: {
+    ...commonRules,
+    permits: aPermitCount,
+    errorMsg: aString,
+    signal: aSignal,
+    owner: aLock,
+  },
   hints: { ...hints, key: 'The key is the first argument.' },
 };
 export const defaultsSchema: Schema<DefaultOptions> = {
-  rules: { ...commonRules, ...httpOnlyRules, errorMsg: aString, key: templates },
+  rules: {
+    ...commonRules,
+    ...httpOnlyRules,
+    permits: aPermitCount,
+    errorMsg: aString,
+    key: templates,
+  },
   hints,
 };
 

@@ -27,14 +27,18 @@ export interface CommonOptions {
   maxWaiters?: number;
   /** Readers share the key, and a writer has it alone. */
   mode?: 'read' | 'write';
-  /** At most this many holders of the key at once. */
-  permits?: number;
   /** Sets `lock.fencingToken`. */
   fencing?: boolean;
   /** Milliseconds for which the key stays taken after success. */
   cooldown?: number;
   /** Replicas that must have the lock before it counts as taken. */
   minReplicas?: number;
+}
+
+/** For a use that has no request or arguments from which to work out its limit. */
+export interface FixedPermits {
+  /** At most this many holders of the key at once. */
+  permits?: number;
 }
 
 export interface HttpOnlyOptions {
@@ -50,18 +54,20 @@ export interface HttpOnlyOptions {
 export interface CallOptions<Args extends unknown[]> {
   /** A template such as 'order:<body.id>', several of them, or a function. Default 'default'. */
   key?: string | readonly string[] | ((...args: Args) => KeyResult | Promise<KeyResult>);
+  /** At most this many holders of the key at once. A function gives the limit for each call. */
+  permits?: number | ((...args: Args) => number | Promise<number>);
   /** Message of the busy answer. */
   errorMsg?: string | ((...args: Args) => string | Promise<string>);
   /** True runs the work with no lock. */
   skip?: (...args: Args) => boolean | Promise<boolean>;
 }
 
-export interface DefaultOptions extends CommonOptions, HttpOnlyOptions {
+export interface DefaultOptions extends CommonOptions, FixedPermits, HttpOnlyOptions {
   key?: string | readonly string[];
   errorMsg?: string;
 }
 
-export interface ManualOptions extends CommonOptions {
+export interface ManualOptions extends CommonOptions, FixedPermits {
   /** Message of the LOCK_BUSY error. */
   errorMsg?: string;
   /** Cancels the wait, which rejects with the signal's reason. */
