@@ -27,26 +27,30 @@ export function refuseRawBody(body: unknown, subject: string): void {
 
 /** Throws if the request has no body, or one that no parser has read. */
 export function refuseAbsentBody(body: unknown, headers: Headers, subject: string): void {
-  if (body === undefined) {
-    throw keyError(
-      `${subject} is missing because the request has no parsed body. ` +
-        'Send one with its Content-Type, and mount a body parser before the lock',
-    );
-  }
-  // Express 4 and Koa's parser leave {} for a type or a method that they do not parse.
-  if (isEmptyObject(body) && !announcesEmptyJson(headers)) {
-    throw keyError(`${subject} is missing: the body is empty, or no body parser read it`);
-  }
+  // A template cannot see the request's stream, so only the headers can show that `{}` was sent.
+  const wasRead = headers?.['content-length'] === '2' && isJson(headers);
+  if (!isUnparsed(body, headers, wasRead)) return;
+  throw keyError(
+    body === undefined
+      ? `${subject} is missing because the request has no parsed body. ` +
+          'Send one with its Content-Type, and mount a body parser before the lock'
+      : `${subject} is missing: the body is empty, or no body parser read it`,
+  );
 }
 
-function isEmptyObject(body: unknown): boolean {
+/**
+ * Whether `body` says nothing about the bytes that were sent. Express 4 and Koa's parser leave {} for
+ * a type or a method that they do not parse. It stays there even if other middleware reads the bytes.
+ */
+export function isUnparsed(body: unknown, headers: Headers, wasRead: boolean): boolean {
+  if (!isEmptyObject(body)) return body === undefined;
+  const isTiny = Number(headers?.['content-length']) <= '{}'.length;
+  return !(wasRead && (isTiny || isJson(headers) || isForm(headers)));
+}
+
+export function isEmptyObject(body: unknown): boolean {
   if (typeof body !== 'object' || body === null) return false;
   if (Array.isArray(body) || isBytes(body)) return false;
   for (const _name in body) return false;
   return true;
-}
-
-/** Whether the headers show that the client really sent `{}`. */
-function announcesEmptyJson(headers: Headers): boolean {
-  return headers?.['content-length'] === '2' && isJson(headers);
 }

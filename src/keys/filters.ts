@@ -2,9 +2,10 @@ import { createHash } from 'node:crypto';
 import { keyError } from '../errors.js';
 import { fingerprint } from './fingerprint.js';
 import { toKeyText } from './names.js';
+import type { Spelling } from './uuid.js';
 
 /** Turns a value into the text that goes into a key. `subject` names the value in an error. */
-export type Filter = (value: unknown, subject: string) => string;
+export type Filter = (value: unknown, subject: string, spell: Spelling) => string;
 
 export const filters = new Map<string, Filter>([
   ['int', toInteger],

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { types } from 'node:util';
 import { keyError } from '../errors.js';
+import { asSent, type Spelling } from './uuid.js';
 
 const MAX_DEPTH = 10_000;
 const MAX_VALUES = 5_000_000;
@@ -19,20 +20,23 @@ interface Level {
  * The SHA-256, in hex, of a Buffer's bytes, or of a value's JSON text with its object keys sorted.
  * Fingerprints are stored and compared between instances, so that text must never change.
  * `subject` names the value in the error for one that is too large or is not plain data.
+ * `spell` rewrites each text inside it.
  */
-export function fingerprint(value: unknown, subject: string): string {
+export function fingerprint(value: unknown, subject: string, spell: Spelling = asSent): string {
   if (value === undefined) throw keyError(`${subject} is missing`);
-  return new Fingerprinter(subject).digest(value);
+  return new Fingerprinter(subject, spell).digest(value);
 }
 
 class Fingerprinter {
   readonly #subject: string;
+  readonly #spell: Spelling;
   /** Takes the place of the call stack, which a deeply nested body would overflow. */
   readonly #levels: Level[] = [];
   #values = 0;
   #size = 0;
 
-  constructor(subject: string) {
+  constructor(subject: string, spell: Spelling) {
+    this.#spell = spell;
     this.#subject = subject;
   }
 
@@ -66,7 +70,7 @@ class Fingerprinter {
     const value = hasToJson(given) && !isBytes(given) ? given.toJSON() : given;
     switch (typeof value) {
       case 'string':
-        return this.#quote(value);
+        return this.#quote(this.#spell(value));
       // Unlike JSON, these spellings keep NaN, Infinity and undefined apart from null.
       case 'number':
       case 'boolean':
@@ -99,8 +103,12 @@ class Fingerprinter {
     }
     const all = Object.keys(container);
     this.#countValues(all.length);
-    const names = all.filter((name) => container[name] !== undefined).sort();
-    this.#levels.push({ values: names.map((name) => container[name]), names, next: 0 });
+    const fields = all
+      .map((name) => ({ name: this.#spell(name), value: container[name] }))
+      .filter(({ value }) => value !== undefined)
+      .sort((a, b) => (a.name < b.name ? -1 : 1));
+    const names = fields.map(({ name }) => name);
+    this.#levels.push({ values: fields.map(({ value }) => value), names, next: 0 });
     return '{';
   }
 

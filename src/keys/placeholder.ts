@@ -1,9 +1,11 @@
-import { configError } from '../errors.js';
+import { isDate } from 'node:util/types';
+import { configError, keyError } from '../errors.js';
 import { isForm, refuseAbsentBody, refuseRawBody, type Headers } from './body.js';
 import { filters, type Filter } from './filters.js';
 import { lookUp, lookUpEach, type Reading } from './lookup.js';
 import { toKeyText } from './names.js';
 import { parsePath, type Step } from './path.js';
+import { asSent, type Spelling } from './uuid.js';
 
 /** Where placeholders read from: for each source's name, how to get it from a request or a call. */
 export type Sources<Input> = Readonly<Record<string, (input: Input) => unknown>>;
@@ -11,7 +13,13 @@ export type Sources<Input> = Readonly<Record<string, (input: Input) => unknown>>
 const FROM_APPLICATION = new Set(['user', 'state', 'args']);
 /** Sources that are never a single value, and so can be used whole only under `|fingerprint`. */
 const COLLECTIONS = new Set(['params', 'query', 'args']);
-const SECRET_HEADERS = new Set(['authorization', 'proxy-authorization', 'cookie']);
+/** The ends of the names of headers that carry a credential. Other tokens name a request or a device. */
+const SECRET_ENDINGS = [
+  '(authorization|authentication|auth|cookie|password|secret|jwt|jwt-assertion)',
+  '(api|access|auth|secret|private|subscription|functions|master)-?key',
+  '(api|access|auth|refresh|id|session|security|private|bearer|vault|csrf|xsrf)-?token',
+];
+const SECRET_HEADER = new RegExp(`(^|-)(${SECRET_ENDINGS.join('|')})$|^(x-)?token$`);
 const HASHING_FILTERS = new Set(['sha256', 'fingerprint']);
 
 /** One `<path|filter>` of a key template. */
@@ -22,6 +30,8 @@ export class Placeholder<Input> {
   readonly steps: readonly Step[];
   /** Identifies the list that the path's last `[*]` runs over. It is '' if there is no `[*]`. */
   readonly list: string;
+  /** Whether its text is a hash, which does not show the value. */
+  readonly isHashed: boolean;
   readonly #root: (input: Input) => unknown;
   readonly #headers: (input: Input) => Headers;
   readonly #reading: Reading<Input>;
@@ -36,7 +46,8 @@ export class Placeholder<Input> {
       throw this.#mistake(`it must start with one of ${Object.keys(sources).join(', ')}.`);
     }
     if (steps.length === 0) this.#checkWholeSource(filterNames);
-    this.steps = source === 'headers' ? this.#headerSteps(steps, filterNames) : steps;
+    this.steps = source === 'headers' ? this.#headerSteps(steps) : steps;
+    this.isHashed = filterNames.some((name) => HASHING_FILTERS.has(name));
     const toLastEach = steps.slice(0, steps.findLastIndex(({ type }) => type === 'each') + 1);
     this.list = toLastEach.length > 0 ? JSON.stringify([first, toLastEach]) : '';
     this.#root = sources[source]!;
@@ -48,15 +59,27 @@ export class Placeholder<Input> {
         source === 'query' || (source === 'body' && isForm(this.#headers(input))),
     };
     this.#filters = filterNames.map((name) => this.#filterNamed(name));
-    if (this.#filters.length === 0) this.#filters.push(toKeyText);
+    if (this.#filters.length === 0) this.#filters.push((value) => toKeyText(value, this.label));
   }
 
-  read(input: Input): string {
+  /** For a key that reaches Redis as text. */
+  refuseBareSecret(): void {
+    if (this.source !== 'headers' || this.isHashed) return;
+    if (!SECRET_HEADER.test(this.steps[0]!.text.replaceAll('_', '-'))) return;
+    throw this.#mistake('it would put a secret in Redis and in logs. Add |sha256.');
+  }
+
+  read(input: Input, spell: Spelling = asSent): string {
+    return this.#toText(this.valueIn(input), spell);
+  }
+
+  /** The value before any filter. */
+  valueIn(input: Input): unknown {
     const root = this.#rootOf(input);
     const value = lookUp(root, this.steps, this.#reading, input);
     // Used whole, every unread body would have the same fingerprint.
     if (value === undefined || value === root) this.#checkBodyIsThere(root, input);
-    return this.#toText(value);
+    return value;
   }
 
   /** Whether the input has no value at this path. */
@@ -67,11 +90,11 @@ export class Placeholder<Input> {
     return (lookUp(root, this.steps, this.#reading, input) ?? null) === null;
   }
 
-  *readEach(input: Input): Generator<string> {
+  *readEach(input: Input, spell: Spelling): Generator<string> {
     const root = this.#rootOf(input);
     this.#checkBodyIsThere(root, input);
     for (const value of lookUpEach(root, this.steps, this.#reading, input)) {
-      yield this.#toText(value);
+      yield this.#toText(value, spell);
     }
   }
 
@@ -85,10 +108,17 @@ export class Placeholder<Input> {
     if (this.source === 'body') refuseAbsentBody(root, this.#headers(input), this.label);
   }
 
-  #toText(value: unknown): string {
-    let result = value;
-    for (const filter of this.#filters) result = filter(result, this.label);
+  #toText(value: unknown, spell: Spelling): string {
+    let result = isDate(value) ? this.#dateText(value) : value;
+    if (typeof result === 'string') result = spell(result);
+    for (const filter of this.#filters) result = filter(result, this.label, spell);
     return result as string;
+  }
+
+  /** In UTC, so that instances in all time zones build the same key. */
+  #dateText(date: Date): string {
+    if (Number.isNaN(date.getTime())) throw keyError(`${this.label} is not a valid date`);
+    return date.toISOString();
   }
 
   #filterNamed(name: string): Filter {
@@ -103,13 +133,9 @@ export class Placeholder<Input> {
     throw this.#mistake(`name one value in ${this.source}, or hash all of it with |fingerprint.`);
   }
 
-  #headerSteps([header, ...rest]: Step[], filterNames: string[]): Step[] {
+  #headerSteps([header, ...rest]: Step[]): Step[] {
     if (header?.type !== 'property') throw this.#mistake('name one header.');
-    const text = header.text.toLowerCase();
-    if (SECRET_HEADERS.has(text) && !filterNames.some((name) => HASHING_FILTERS.has(name))) {
-      throw this.#mistake('it would put a secret in Redis and in logs. Add |sha256.');
-    }
-    return [{ type: 'property', text }, ...rest];
+    return [{ type: 'property', text: header.text.toLowerCase() }, ...rest];
   }
 
   #mistake(advice: string): Error {

@@ -1,7 +1,13 @@
 import { configError, keyError } from '../errors.js';
-import { isJavaExpression, toTemplate } from './java-expression.js';
 import { checkKeyLength } from './names.js';
 import { Placeholder, type Sources } from './placeholder.js';
+import { asSent, type Spelling } from './uuid.js';
+
+const PLACEHOLDER = /<([^<>]*)>/;
+/** What is left of a JavaScript template literal that was written in ordinary quotes. */
+const INTERPOLATION = /\$\{[^{}]*\}/;
+/** A variable, `#{`, a quoted string or `T(`, perhaps pasted with the quotes of its Java string. */
+const SPRING_START = /^[\s"(]*(?:#[A-Za-z_{]|'[^']*'|T\()/;
 
 /** Text with placeholders, such as 'order:<body.id>', compiled once. */
 export class Template<Input> {
@@ -12,8 +18,11 @@ export class Template<Input> {
   readonly #subject: string;
 
   constructor(template: string, sources: Sources<Input>) {
-    if (isJavaExpression(template)) throw javaMistake(template, Object.keys(sources));
-    for (const [index, part] of template.split(/<([^<>]*)>/).entries()) {
+    const isSpring = SPRING_START.test(template) && !PLACEHOLDER.test(template);
+    if (isSpring || INTERPOLATION.test(template)) {
+      throw expressionMistake(template, 'args' in sources);
+    }
+    for (const [index, part] of template.split(PLACEHOLDER).entries()) {
       if (index % 2 === 1) this.placeholders.push(new Placeholder(part, sources));
       else if (!/[<>]/.test(part)) this.#texts.push(part);
       else throw mistake(template, 'has a "<" or ">" without its partner.');
@@ -25,22 +34,22 @@ export class Template<Input> {
     this.#subject = this.placeholders.map(({ label }) => label).join(' with ') || 'the template';
   }
 
-  key(input: Input): string {
+  key(input: Input, spell: Spelling = asSent): string {
     let key = this.#texts[0]!;
     for (let i = 0; i < this.placeholders.length; i++) {
-      key += this.placeholders[i]!.read(input) + this.#texts[i + 1]!;
+      key += this.placeholders[i]!.read(input, spell) + this.#texts[i + 1]!;
     }
-    return checkKeyLength(key, this.#subject);
+    return checkKeyLength(spell(key), this.#subject);
   }
 
   /** One key for each item of the list. All placeholders with `[*]` read the same item. */
-  *keys(input: Input): Generator<string> {
+  *keys(input: Input, spell: Spelling): Generator<string> {
     if (!this.isList) {
-      yield this.key(input);
+      yield this.key(input, spell);
       return;
     }
     const columns = this.placeholders.map((each) =>
-      each.list ? each.readEach(input) : each.read(input),
+      each.list ? each.readEach(input, spell) : each.read(input, spell),
     );
     for (let count = 0; ; count++) {
       let key = this.#texts[0]!;
@@ -52,24 +61,16 @@ export class Template<Input> {
         }
         key += next.value + this.#texts[i + 1]!;
       }
-      yield checkKeyLength(key, this.#subject);
+      yield checkKeyLength(spell(key), this.#subject);
     }
   }
 }
 
-function javaMistake(expression: string, sources: string[]): Error {
-  const readsArgs = sources.includes('args');
-  const meant = toTemplate(expression, sources);
-  let advice = `A placeholder looks like ${readsArgs ? '<args[0].id>' : '<body.id>'}.`;
-  if (meant !== undefined) advice = `Write ${JSON.stringify(meant)}.`;
-  if (meant?.includes('<')) {
-    advice += readsArgs
-      ? " Check that each index is the argument's position."
-      : ' Check where each value comes from: params, query, body, headers, user or state.';
-  }
+function expressionMistake(expression: string, readsArgs: boolean): Error {
   return mistake(
     expression,
-    `is an expression that reqlock does not evaluate, so it would be one fixed key. ${advice} ` +
+    'is an expression that reqlock does not evaluate, so it would be one fixed key. ' +
+      `A placeholder looks like ${readsArgs ? '<args[0].id>' : '<body.id>'}. ` +
       'A key function can compute any key, or return this text as it is.',
   );
 }

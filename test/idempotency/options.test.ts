@@ -164,7 +164,7 @@ onEachFramework('the options of idempotent', (newSite, { adapter, handle, json }
     const mistakes: [object | undefined, string][] = [
       [undefined, "needs a scope, such as '<user.id>'"],
       [{ scope: '' }, 'scope of idempotent must be'],
-      [{ scope: '#user.id' }, 'Write "<user.id>"'],
+      [{ scope: '#user.id' }, 'does not evaluate'],
       [{ scope: '<body.ids[*]>' }, 'Drop the [*]'],
       [{ scope: 's', key: ['a', 'b'] }, 'key of idempotent must be'],
       [{ scope: 's', ttl: 5 }, 'Did you mean "retention"?'],

@@ -47,7 +47,7 @@ describe('the Java expressions in docs/java.md', () => {
       await new Orders().update(variables[/#(\w+)/.exec(expression)?.[1] ?? '']);
 
       expect(taken).to.eql([redisKey, redisKey]);
-      expect(() => compile(expression)).to.throw(`Write "${forRequest}".`);
+      expect(() => compile(expression)).to.throw('does not evaluate');
     });
   }
 });

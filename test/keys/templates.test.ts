@@ -22,7 +22,7 @@ class User {
 
 const cases: [template: string | string[], input: Input, keys: string[]][] = [
   ['fixed', {}, ['fixed']],
-  ['#general', {}, ['#general']],
+  ['chat:#general', {}, ['chat:#general']],
   ['order:<body.query.id>:pay', { body: { query: { id: 42 } } }, ['order:42:pay']],
   ['<params.a><query.b>', { params: { a: 1 }, query: { b: 2 } }, ['12']],
   ['{<params.id>}:x', { params: { id: 1 } }, ['{1}:x']],
