@@ -1,8 +1,11 @@
 import { keyError } from '../errors.js';
 import type { Exchange } from '../http/exchange.js';
+import { isEmptyObject, isUnparsed } from '../keys/body.js';
 import { fingerprint } from '../keys/fingerprint.js';
 
-const JSON_OR_FORM = /^[^;]*([/+]json|\/x-www-form-urlencoded)\s*(;|$)/i;
+type Request = Pick<Exchange, 'method' | 'header' | 'requestBody'>;
+
+const REPLACEMENT_CHARACTER = /%EF%BF%BD|\uFFFD/gi;
 const UNPARSED =
   'no body parser has read the body, so a retry cannot be compared with this request. ' +
   'Mount a parser for its Content-Type before idempotent, or give idempotent a fingerprint function';
@@ -14,36 +17,34 @@ const MULTIPART =
  * The hash of a request's method, path, query and parsed body. The query is read from `target`, the
  * URL as it was sent, so that a retry has the same fingerprint on every framework.
  */
-export function requestFingerprint(exchange: Exchange, target: string, body: unknown): string {
-  const [path, search] = target.split(/\?(.*)/s);
-  const query = new URLSearchParams(search);
-  query.sort();
-  const request = [exchange.method, path, [...query], ...parsedBody(exchange, body)];
-  return fingerprint(request, 'the request');
-}
-
-/** Empty for a request without a body, for which parsers leave undefined, {} or ''. */
-function parsedBody(exchange: Exchange, body: unknown): [body?: unknown] {
-  const isBlank = body === undefined || body === '' || isEmptyObject(body);
-  if (exchange.requestBody === 'none' && isBlank) return [];
-  if (/^multipart\//i.test(exchange.header('content-type') ?? '') && !Buffer.isBuffer(body)) {
-    throw keyError(MULTIPART);
-  }
-  if (body === undefined || (isBlank && !mayBeBlank(exchange))) throw keyError(UNPARSED);
-  return [body];
+export function requestFingerprint(request: Request, target: string, body: unknown): string {
+  const [path, search = ''] = target.split(/\?(.*)/s);
+  const parts = [request.method, path, sortedQuery(search), ...parsedBody(request, body)];
+  return fingerprint(parts, 'the request');
 }
 
 /**
- * Express 4 and Koa's parser leave {} for a type that they do not parse. It stays there even if
- * other middleware then reads the body.
+ * Decoding turns all bytes that are not UTF-8, such as a name in GBK, into one replacement character.
+ * Such a query therefore counts as its text, with the escapes as they were sent.
  */
-function mayBeBlank(exchange: Exchange): boolean {
-  if (exchange.requestBody !== 'read') return false;
-  const isTiny = Number(exchange.header('content-length')) <= '{}'.length;
-  return isTiny || JSON_OR_FORM.test(exchange.header('content-type') ?? '');
+function sortedQuery(search: string): string | [string, string][] {
+  const withoutOwn = search.replace(REPLACEMENT_CHARACTER, '-');
+  const isLossy = [...new URLSearchParams(withoutOwn)].join().includes('\uFFFD');
+  const query = new URLSearchParams(isLossy ? search.replaceAll('%', '%25') : search);
+  query.sort();
+  return isLossy ? query.toString() : [...query];
 }
 
-function isEmptyObject(value: unknown): boolean {
-  if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return false;
-  return !Array.isArray(value) && Object.keys(value).length === 0;
+/** Empty for a request without a body, for which parsers leave undefined, {} or ''. */
+function parsedBody(request: Request, body: unknown): [body?: unknown] {
+  const isBlank = body === undefined || body === '' || isEmptyObject(body);
+  if (request.requestBody === 'none' && isBlank) return [];
+  const type = request.header('content-type') ?? '';
+  if (/^multipart\//i.test(type) && !Buffer.isBuffer(body)) throw keyError(MULTIPART);
+  const headers = { 'content-type': type, 'content-length': request.header('content-length') };
+  // Middleware that has started to collect a text body may leave '', which says as little as {}.
+  if (isUnparsed(body === '' ? {} : body, headers, request.requestBody === 'read')) {
+    throw keyError(UNPARSED);
+  }
+  return [body];
 }

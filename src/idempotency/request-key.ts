@@ -1,4 +1,5 @@
 import { configError, keyError } from '../errors.js';
+import { findAccident, refuseAccident } from '../keys/accidents.js';
 import { checkKeyLength, scopedKey, toKeyText } from '../keys/names.js';
 import type { Placeholder, Sources } from '../keys/placeholder.js';
 import { Template } from '../keys/template.js';
@@ -47,17 +48,21 @@ export class RequestKey<Subject> {
       return async (subject) => {
         const value = await given(subject);
         if (!required && (value === undefined || value === null)) return undefined;
-        return checkKeyLength(toKeyText(value, label), label);
+        return refuseAccident(checkKeyLength(toKeyText(value, label), label), label);
       };
     }
     const template = new Template(given, this.#sources);
     if (template.isList) throw configError(`${option} of idempotent is one value. Drop the [*].`);
     const { placeholders } = template;
     this.placeholders.push(...placeholders);
-    const separators = given.split(/<[^<>]*>/).slice(1, -1);
+    const texts = given.split(/<[^<>]*>/);
+    const word = findAccident(texts.join('0'));
+    if (word) throw configError(`${option} of idempotent has "${word}" in the place of a value.`);
+    const separators = texts.slice(1, -1);
     return (subject) => {
       if (!required && placeholders.some((each) => each.isAbsent([subject]))) return undefined;
       const text = template.key([subject]);
+      for (const each of placeholders) checkValue(each, subject);
       // Under '<user.org>:<user.id>', the user 'a:b' with 'c' has the same text as 'a' with 'b:c'.
       const values = separators.map((_, index) => placeholders[index]!.read([subject]));
       // Where there is no separator, every value includes ''.
@@ -70,11 +75,20 @@ export class RequestKey<Subject> {
     return (subject) => {
       const headers = this.#sources.headers!([subject]) as Record<string, string | undefined>;
       const value = headers['idempotency-key'];
-      if (value !== undefined) return parseHeader(String(value));
+      if (value !== undefined) return refuseAccident(parseHeader(String(value)), HEADER);
       if (required) throw keyError(`${HEADER} is missing`);
       return undefined;
     };
   }
+}
+
+/** Looks at the value before its filters, which could hide an accident or make one of "Null". */
+function checkValue<Subject>(placeholder: Placeholder<[Subject]>, subject: Subject): void {
+  const value = placeholder.valueIn([subject]);
+  if (typeof value !== 'string') return;
+  // What is hashed may be a whole document or a Cookie header, in which any word can stand.
+  const isFreeText = placeholder.isHashed && /[=\s{]/.test(value) && findAccident(value) !== value;
+  if (!isFreeText) refuseAccident(value, placeholder.label);
 }
 
 /** The IETF draft quotes the key, and Stripe's clients do not. Both forms are the same key. */

@@ -1,27 +1,45 @@
 import type { Engine } from '../core/engine.js';
+import type { LockEvent } from '../core/events.js';
 import type { HeldLock } from '../core/held-lock.js';
 import { NO_LOCKS } from '../core/scope.js';
-import { isLockError, labelError } from '../errors.js';
+import { fromStoreError, isLockError, labelError, LockError } from '../errors.js';
+import { refuseAccident } from '../keys/accidents.js';
+import { fingerprint } from '../keys/fingerprint.js';
 import { checkKeyLength, toKeyText } from '../keys/names.js';
 import type { Lock } from '../lock.js';
 import { redisKeys, resolvePolicy, type Policy } from '../options/policy.js';
-import { aFunction } from '../options/rules.js';
+import { aFunction, rule } from '../options/rules.js';
 import { readOptions } from '../options/schemas.js';
 import { check } from '../options/validate.js';
 import type { Refusal, WorkRecord } from '../stores/store.js';
 import { DEFAULT_MAX_BYTES, DEFAULT_RETENTION_MS, recordSettings } from './options.js';
-import { runOnceSchema, type RunOnceOptions } from './options.js';
+import { runOnceSchema, type RunOnceOptions as RecordedWorkOptions } from './options.js';
+import { decodeResult, encodeResult, type Replayed } from './stored-result.js';
+
+export interface RunOnceOptions extends RecordedWorkOptions {
+  /** What must be equal in a repeat: any value that `|fingerprint` takes. Default: nothing. */
+  fingerprint?: unknown;
+}
 
 export type RunOnceResult<Result> =
   | { outcome: 'ran'; result: Result }
-  /** The first run's result, through JSON. It is undefined if that could not be kept. */
-  | { outcome: 'replayed'; result: Result | undefined }
+  /** Reading `result` throws IDEMPOTENCY_NOT_REPLAYABLE if the first result could not be kept. */
+  | { outcome: 'replayed'; result: Replayed<Result> }
   | { outcome: 'busy'; result?: undefined };
 
 /** The names of `idempotent` are hexadecimal, so they never start with this. */
 const PREFIX = 'once:';
 const KEY = 'the key';
-const IS_DONE = { fingerprint: '', isAnswer: ({ recorded }: Refusal) => recorded !== undefined };
+const NO_WAIT = { timeOut: 0 };
+/** The data of a record without its result. It is JSON, because a reader of format 2 parses it. */
+const LOST = '{"lost":true}';
+/** What format 2 has both for a lost result and for `undefined`. */
+const EMPTY = '{}';
+
+const schema = {
+  ...runOnceSchema,
+  rules: { ...runOnceSchema.rules, fingerprint: rule('any value', () => true) },
+};
 
 export async function runOnce<Result>(
   engine: Engine,
@@ -30,25 +48,32 @@ export async function runOnce<Result>(
   given: RunOnceOptions = {},
 ): Promise<RunOnceResult<Result>> {
   check(work, aFunction, 'The second argument of runOnce');
-  const options = readOptions(given, runOnceSchema, 'runOnce');
-  const policy = resolvePolicy(recordSettings(engine.settings), [options], 'runOnce');
-  const keys = [nameOf(key, policy)];
+  const options = readOptions(given, schema, 'runOnce');
+  const policy = resolvePolicy(recordSettings(engine.settings), [NO_WAIT, options], 'runOnce');
+  const { name, own } = identify(key, options, policy);
+  const differs = (refusal: Refusal): boolean =>
+    !!own && !!refusal.fingerprint && refusal.fingerprint !== own;
   const startedAt = performance.now();
 
   let found: HeldLock | Refusal;
   try {
     // A nested call for the same key must not re-enter it, or the work would run twice.
-    found = await engine.acquire(keys, policy, NO_LOCKS, options.signal, IS_DONE);
+    found = await engine.acquire([name], policy, NO_LOCKS, options.signal, {
+      fingerprint: own,
+      isAnswer: (refusal) => refusal.recorded !== undefined || differs(refusal),
+    });
   } catch (error) {
     const isBusy = isLockError(error) && error.code === 'LOCK_BUSY';
     if (isBusy && error !== options.signal?.reason) return { outcome: 'busy' };
     throw error;
   }
   if ('granted' in found) {
-    const waitedMs = performance.now() - startedAt;
-    engine.events.emit('replayed', { keys: redisKeys(policy, keys), name: policy.name, waitedMs });
-    const { result } = JSON.parse(found.recorded!) as { result?: Result };
-    return { outcome: 'replayed', result };
+    const keys = redisKeys(policy, [name]);
+    const event = { keys, name: policy.name, waitedMs: performance.now() - startedAt };
+    if (differs(found)) throw mismatch(engine, event);
+    const data = found.recorded === EMPTY ? await emptyOrLost(engine, event) : found.recorded!;
+    engine.events.emit('replayed', event);
+    return replayOf(data, event);
   }
 
   const lock = found;
@@ -59,26 +84,65 @@ export async function runOnce<Result>(
   });
 }
 
-function nameOf(key: string, { name }: Policy): string {
+/** The name of the work's record, and its own fingerprint, which is '' if any work matches. */
+function identify(
+  key: string,
+  options: RunOnceOptions,
+  policy: Policy,
+): { name: string; own: string } {
   try {
-    return PREFIX + checkKeyLength(toKeyText(key, KEY), KEY);
+    const name = PREFIX + refuseAccident(checkKeyLength(toKeyText(key, KEY), KEY), KEY);
+    if (options.fingerprint === undefined) return { name, own: '' };
+    return { name, own: fingerprint(options.fingerprint, 'the fingerprint') };
   } catch (error) {
-    throw labelError(error, name, []);
+    throw labelError(error, policy.name, []);
   }
+}
+
+function mismatch(engine: Engine, event: LockEvent): LockError {
+  const message = 'This key was used for different work.';
+  const error = new LockError('IDEMPOTENCY_MISMATCH', message, { status: 422 });
+  engine.events.emit('replayRejected', { ...event, error });
+  return labelError(error, event.name, event.keys);
+}
+
+/** Only the size in the record tells the two meanings of EMPTY apart. */
+async function emptyOrLost({ store }: Engine, { name, keys }: LockEvent): Promise<string> {
+  try {
+    return (await store.inspect(keys[0]!))?.record?.size === null ? LOST : EMPTY;
+  } catch (error) {
+    throw labelError(fromStoreError(error), name, keys);
+  }
+}
+
+function replayOf<Result>(data: string, { name, keys }: LockEvent): RunOnceResult<Result> {
+  let cause: unknown;
+  try {
+    if (data !== LOST)
+      return { outcome: 'replayed', result: decodeResult(data) as Replayed<Result> };
+  } catch (error) {
+    cause = error;
+  }
+  return {
+    outcome: 'replayed',
+    get result(): never {
+      const message = 'This work has been done, but its result could not be kept.';
+      const error = new LockError('IDEMPOTENCY_NOT_REPLAYABLE', message, { status: 410, cause });
+      throw labelError(error, name, keys);
+    },
+  };
 }
 
 /** A result that cannot be kept is left out, and the record still says that the work is done. */
 function toRecord(result: unknown, options: RunOnceOptions, lock: HeldLock): WorkRecord {
   const { maxBytes = DEFAULT_MAX_BYTES, retention = DEFAULT_RETENTION_MS } = options;
-  const record = { status: 0, marker: '{}', retentionMs: Math.ceil(retention) };
+  const record = { status: 0, marker: LOST, retentionMs: Math.ceil(retention) };
   try {
-    const json = JSON.stringify(result) as string | undefined;
-    const size = Buffer.byteLength(json ?? '');
-    if (size > maxBytes) throw new RangeError(`The result is over maxBytes, ${maxBytes}.`);
-    return { ...record, size, data: json === undefined ? '{}' : `{"result":${json}}` };
+    const { text, size } = encodeResult(result, maxBytes);
+    return { ...record, size, data: text };
   } catch (error) {
-    const warning = 'has a result that cannot be kept, so a repeat gets undefined in its place.';
+    const warning = 'has a result that cannot be kept, so a repeat cannot read it.';
     lock.host.events.warn(lock.policy.name, warning, error);
-    return { ...record, size: -1, data: '{}' };
+    return { ...record, size: -1, data: LOST };
   }
 }

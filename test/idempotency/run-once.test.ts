@@ -1,3 +1,5 @@
+import { deepStrictEqual } from 'node:assert';
+import { serialize } from 'node:v8';
 import { expect } from 'chai';
 import { createLocker, type Locker, type LockerOptions } from '../../src/index.js';
 import { scopedKey } from '../../src/keys/names.js';
@@ -24,19 +26,19 @@ onEachStore('runOnce', (store) => {
     return (result: unknown) => (exit.open(result), run);
   }
 
-  it('runs once, and then gives the first result through JSON', async () => {
+  it('runs once, and then gives a result that equals the first', async () => {
     const names: string[] = [];
     locker.on('replayed', ({ name, keys }) => names.push(name, ...keys));
-    const result = { at: new Date(0), gone: undefined, text: '\ud800é' };
+    const result = {
+      ...{ at: new Date(0), gone: undefined, text: '\ud800é', total: 2n ** 70n },
+      ...{ bySku: new Map([['a', new Set([1])]]), pdf: Buffer.from([0, 255]) },
+    };
     const first = await locker.runOnce('k', async () => result);
     expect(first.outcome).to.equal('ran');
     expect(first.result).to.equal(result);
-    expect(await locker.runOnce('k', never)).to.eql({
-      outcome: 'replayed',
-      result: { at: '1970-01-01T00:00:00.000Z', text: '\ud800é' },
-    });
+    deepStrictEqual(await locker.runOnce('k', never), { outcome: 'replayed', result });
     expect(names).to.eql(['runOnce', 'Idempotency:once:k']);
-    expect((await inspect())!.record).to.eql({ status: null, size: 51 });
+    expect((await inspect())!.record).to.eql({ status: null, size: serialize(result).length });
   });
 
   it('replays results that are empty', async () => {
@@ -74,14 +76,16 @@ onEachStore('runOnce', (store) => {
   });
 
   it('never repeats work whose result cannot be kept, and warns', async () => {
-    const circular = { self: {} };
-    circular.self = circular;
+    const results = { hidden: new WeakMap(), bytes: Buffer.alloc(10), long: 'é'.repeat(9) };
     const warnings = await warningsOf(async () => {
-      for (const [name, result] of Object.entries({ circular, big: 1n, long: 'é'.repeat(4) })) {
+      for (const [name, result] of Object.entries(results)) {
         const first = await locker.runOnce(name, () => result, { name, maxBytes: 9 });
         expect(first).to.eql({ outcome: 'ran', result });
         const repeat = await locker.runOnce(name, never);
-        expect(repeat).to.eql({ outcome: 'replayed', result: undefined });
+        expect(repeat.outcome).to.equal('replayed');
+        expect(() => repeat.result)
+          .to.throw('could not be kept')
+          .that.includes({ code: 'IDEMPOTENCY_NOT_REPLAYABLE', lockName: 'runOnce' });
       }
     });
     expect(warnings.filter((text) => text.includes('cannot be kept'))).to.have.length(3);
@@ -147,6 +151,9 @@ onEachStore('runOnce', (store) => {
       [[undefined, never], 'the key is missing'],
       [[['a', 'b'], never], 'the key is an array'],
       [['x'.repeat(1025), never], 'over 1024 bytes'],
+      [[`invoice:${undefined}`, never], 'the key has "undefined" in the place of a value'],
+      [[`invoice:${{}}`, never], 'the key has "[object Object]"'],
+      [['k', never, { fingerprint: new Map() }], 'the fingerprint contains an instance of Map'],
       [['k', {}], 'The second argument of runOnce must be a function'],
       [['k', never, { ttl: 1 }], 'Did you mean "retention"?'],
       [['k', never, { scope: 's' }], 'has no option "scope"'],
