@@ -41,7 +41,7 @@ export function toMarker(status: number): Stored {
   return { status, size: -1, data: marker, marker };
 }
 
-/** Undefined for a marker. `acceptEncoding` is the header of the retry. */
+/** Undefined for a marker, or a body that the retry cannot take. `acceptEncoding` is its header. */
 export async function toReplay(data: string, acceptEncoding?: string): Promise<Replay | undefined> {
   const end = data.indexOf('\n');
   if (end === -1) return undefined;
