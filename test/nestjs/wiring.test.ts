@@ -1,4 +1,4 @@
-import { Body, Injectable, Module, Post, Scope } from '@nestjs/common';
+import { Body, Global, Injectable, Module, Post, Scope } from '@nestjs/common';
 import { HttpException, SetMetadata } from '@nestjs/common';
 import { ExternalContextCreator, LazyModuleLoader, ModuleRef } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
@@ -142,6 +142,51 @@ describe('NestJS: ReqlockModule', () => {
     });
     const app = await Test.createTestingModule({ imports: [Feature, locks] }).compile();
     expect((await app.get(Jobs).locker.lock('k')).keys).to.eql(['shop:RedisLock:k']);
+  });
+
+  it('closes its locker after the hook of a global module that is imported before it', async () => {
+    const { Payments, ran } = payments();
+    class Outbox extends Payments {
+      onApplicationShutdown = () => this.pay('end');
+    }
+    class Early {}
+    Reflect.decorate([Global(), Module({ providers: [Outbox] })], Early);
+    const imports = [Early, ReqlockModule.forRoot({ store: 'memory' })];
+    const app = await (await Test.createTestingModule({ imports }).compile()).init();
+    await app.close();
+    expect(ran.returnValues).to.eql([['RedisLock:pay:end']]);
+    expect(await rejection(app.get(Outbox).pay(1))).to.include({ code: 'LOCK_CLOSED' });
+  });
+
+  const close = { drainMs: 0, force: true };
+  const withModule = (locks: object) => Test.createTestingModule({ imports: [locks as never] });
+  const useFactory = () => ({ store: 'memory' }) as const;
+  const waysToClose = {
+    forRoot: () => withModule(ReqlockModule.forRoot({ store: 'memory', close })),
+    forRootAsync: () => withModule(ReqlockModule.forRootAsync({ useFactory, close })),
+    'an overridden provider': () =>
+      withModule(ReqlockModule.forRootAsync({ useFactory }))
+        .overrideProvider('ReqlockCloseOptions')
+        .useValue(close),
+  };
+  for (const [way, builder] of Object.entries(waysToClose)) {
+    it(`takes the options of close from ${way}, also for a replaced locker`, async () => {
+      const locker = createLocker({ store: 'memory' }).on('lost', () => {});
+      const closing = sinon.spy(locker, 'close');
+      const app = await builder().overrideProvider('ReqlockLocker').useValue(locker).compile();
+      const { signal } = await locker.lock('k');
+      await app.close();
+      expect([closing.args, signal.aborted]).to.eql([[[close]], true]);
+    });
+  }
+
+  it('stops the start if the options of close are wrong, or in the wrong place', async () => {
+    const misspelt = ReqlockModule.forRoot({ store: 'memory', close: { drain: 0 } as never });
+    await expectMistake(withModule(misspelt).compile(), /Did you mean "drainMs"/);
+    const misplaced = ReqlockModule.forRootAsync({
+      useFactory: () => ({ store: 'memory', close }),
+    });
+    await expectMistake(withModule(misplaced).compile(), /beside useFactory/);
   });
 });
 
