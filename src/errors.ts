@@ -20,6 +20,10 @@ interface Details {
   cause?: unknown;
 }
 
+interface BusyDetails extends Required<Details> {
+  busyKey?: string | undefined;
+}
+
 /** Carries the fields that the error handlers of Express and Koa read. */
 export class LockError extends Error {
   override readonly name = 'LockError';
@@ -34,6 +38,8 @@ export class LockError extends Error {
   declare readonly keys?: readonly string[];
   /** The `name` of that lock. Not enumerable. */
   declare readonly lockName?: string;
+  /** For LOCK_BUSY: the one of `keys` that was taken. Not enumerable. */
+  declare readonly busyKey?: string;
 
   constructor(code: LockErrorCode, message: string, { status, retryAfter, cause }: Details = {}) {
     super(message, cause === undefined ? undefined : { cause });
@@ -55,14 +61,20 @@ export function labelError<Thrown>(error: Thrown, name: string, keys: readonly s
   return Object.defineProperties(error, { lockName: { value: name }, keys: { value: keys } });
 }
 
-export function busyError(message: string, details: Required<Details>): LockError {
-  return new LockError('LOCK_BUSY', message, details);
+export function busyError(message: string, details: BusyDetails): LockError {
+  const error = new LockError('LOCK_BUSY', message, details);
+  return Object.defineProperty(error, 'busyKey', { value: details.busyKey });
 }
 
 /** The same busy answer with another message or cause. */
 export function restateBusy(busy: LockError, message: string, cause: unknown): LockError {
   const retryAfter = Number(busy.headers['Retry-After']);
-  const error = busyError(message, { status: busy.status, retryAfter, cause });
+  const error = busyError(message, {
+    status: busy.status,
+    retryAfter,
+    cause,
+    busyKey: busy.busyKey,
+  });
   return labelError(error, busy.lockName!, busy.keys!);
 }
 

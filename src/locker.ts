@@ -9,11 +9,12 @@ import { runOnce, type RunOnceResult } from './idempotency/run-once.js';
 import { checkKeyLength, literalKeys, toKeyText } from './keys/names.js';
 import type { Lock } from './lock.js';
 import { DEFAULT_SETTINGS, prefixOf, requireOneKey, resolvePolicy } from './options/policy.js';
-import type { Policy } from './options/policy.js';
+import type { Policy, Settings } from './options/policy.js';
+import { redisFrom } from './options/redis.js';
 import { aFunction } from './options/rules.js';
 import { closeSchema, defaultsSchema, lockerSchema, manualSchema } from './options/schemas.js';
 import { readBaseOptions, readOptions } from './options/schemas.js';
-import type { CloseOptions, LockerOptions, ManualOptions } from './options/types.js';
+import type { CloseOptions, LockerOptions, ManualOptions, RedisTarget } from './options/types.js';
 import { check, validate } from './options/validate.js';
 import { MemoryStore } from './stores/memory/memory-store.js';
 import { ownerIds, withInstances } from './stores/owner.js';
@@ -57,7 +58,6 @@ export function createLocker(options: LockerOptions): Locker {
 }
 
 class ManualLocker extends EventEmitter<LockEvents> implements Locker {
-  readonly #store: Store;
   readonly #engine: Engine;
   readonly #defaultPolicy: Policy;
 
@@ -72,10 +72,9 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     };
     // Defaults that conflict must throw before a connection is opened.
     resolvePolicy(settings, [], MANUAL_NAME);
-    this.#store = redis ? new RedisStore(redis, settings.redisTimeout) : new MemoryStore();
-    settings.keyPrefix = () => this.#store.keyPrefix;
-    this.#engine = new Engine(this.#store, settings, new Events(this), ownerIds(instance));
-    this.#defaultPolicy = resolvePolicy(settings, [], MANUAL_NAME);
+    const events = new Events(this);
+    this.#engine = new Engine(storeFor(redis, settings), settings, events, ownerIds(instance));
+    this.#defaultPolicy = resolvePolicy(this.#engine.settings, [], MANUAL_NAME);
   }
 
   get [ENGINE](): Engine {
@@ -102,7 +101,8 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
   ): Promise<Result> {
     check(work, aFunction, 'The second argument of withLock');
     const scope = this.#scopeOf(options);
-    const lock = await this.#acquire(key, options, scope, 'withLock');
+    const policy = this.#policyOf(options, 'withLock');
+    const lock = await this.#acquire(key, policy, scope, options?.signal);
     return await this.#engine.runAndRelease(scope, lock, () => work(this.#engine.handleFor(lock)));
   }
 
@@ -115,12 +115,14 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
   }
 
   async inspect(key: string, options?: KeyOptions): Promise<LockInfo | null> {
-    const inspect = (name: string): Promise<LockInfo | null> => this.#store.inspect(name);
+    const inspect = (name: string): Promise<LockInfo | null> => this.#engine.store.inspect(name);
     return withInstances(await this.#examine('inspect', key, options, inspect));
   }
 
   forceUnlock(key: string, options?: KeyOptions): Promise<boolean> {
-    return this.#examine('forceUnlock', key, options, (name) => this.#store.forceUnlock(name));
+    return this.#examine('forceUnlock', key, options, (name) =>
+      this.#engine.store.forceUnlock(name),
+    );
   }
 
   async close(options: CloseOptions = {}): Promise<void> {
@@ -134,20 +136,20 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     where: string,
   ): Promise<Lock> {
     if (options?.cooldown) throw configError(COOLDOWN_NEEDS_WORK);
-    return this.#engine.handleFor(await this.#acquire(key, options, this.#scopeOf(options), where));
+    let policy = this.#policyOf(options, where);
+    // A caller that chooses a lease may mean the key to stay taken after its process has ended.
+    if (options?.expireTime && !policy.renewed) policy = { ...policy, outlivesProcess: true };
+    const lock = await this.#acquire(key, policy, this.#scopeOf(options), options?.signal);
+    return this.#engine.handleFor(lock);
   }
 
-  #acquire(
-    key: Keys,
-    options: ManualOptions | undefined,
-    scope: Scope,
-    where: string,
-  ): Promise<HeldLock> {
-    const { settings } = this.#engine;
-    const policy =
-      options === undefined
-        ? this.#defaultPolicy
-        : resolvePolicy(settings, [readOptions(options, manualSchema, where)], MANUAL_NAME);
+  #policyOf(options: ManualOptions | undefined, where: string): Policy {
+    if (options === undefined) return this.#defaultPolicy;
+    const own = readOptions(options, manualSchema, where);
+    return resolvePolicy(this.#engine.settings, [own], MANUAL_NAME);
+  }
+
+  #acquire(key: Keys, policy: Policy, scope: Scope, signal?: AbortSignal): Promise<HeldLock> {
     let keys: string[];
     try {
       keys = literalKeys(key, KEY);
@@ -155,7 +157,7 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
       throw labelError(error, policy.name, []);
     }
     if (keys.length > 1) requireOneKey(policy);
-    return this.#engine.acquire(keys, policy, scope, options?.signal);
+    return this.#engine.acquire(keys, policy, scope, signal);
   }
 
   #scopeOf(options: ManualOptions | undefined): Scope {
@@ -181,6 +183,12 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
       throw fromStoreError(error);
     }
   }
+}
+
+function storeFor(redis: LockerOptions['redis'], settings: Settings): Store | (() => Store) {
+  const open = (target: RedisTarget): Store => new RedisStore(target, settings.redisTimeout);
+  if (typeof redis === 'function') return () => open(redisFrom(redis));
+  return redis ? open(redis) : new MemoryStore();
 }
 
 const NO_STORE =

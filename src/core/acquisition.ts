@@ -8,6 +8,7 @@ import type { LockEvent } from './events.js';
 import { isBroken, type HeldKey, type LockHost, type Scope } from './held-lock.js';
 import { Lease } from './lease.js';
 import { findOuter, reenter } from './reentry.js';
+import type { Visit } from './visit.js';
 import { Watchdog } from './watchdog.js';
 
 /** What an acquisition uses of its locker's engine. */
@@ -27,15 +28,29 @@ export interface Question {
   readonly isAnswer: (refusal: Refusal) => boolean;
 }
 
+/** Who asks for a lock. */
+export interface Caller {
+  /** The locks whose keys it may re-enter. */
+  readonly scope: Scope;
+  /** The locks under which it is known to run, whether or not it may re-enter them. */
+  readonly outerLocks: Scope;
+  /** Set if it is a guard. */
+  readonly visit: Visit | undefined;
+  /** Whether it is known to be a request that arrived after the locker began to close. */
+  readonly isLate: boolean;
+}
+
 /** One call's attempts to get all of its keys, or none. */
 export class Acquisition {
   readonly policy: Policy;
   readonly keys: readonly string[];
+  readonly caller: Caller;
   readonly startedAt = performance.now();
   readonly cancellation = new Cancellation();
+  /** The key that was last refused. */
+  busyKey: string | undefined;
   rosterIndex = 0;
   readonly #host: AcquisitionHost;
-  readonly #scope: Scope;
   readonly #question: Question | undefined;
   readonly #taken: HeldKey[] = [];
   /** Renews the fixed leases of the earlier keys while the call waits for a later key. */
@@ -47,21 +62,16 @@ export class Acquisition {
     host: AcquisitionHost,
     keys: string[],
     policy: Policy,
-    scope: Scope,
+    caller: Caller,
     question?: Question,
   ) {
     this.#host = host;
     this.policy = policy;
     this.keys = redisKeys(policy, keys);
-    this.#scope = scope;
+    this.caller = caller;
     this.#question = question;
     const waitsWithKeys = keys.length > 1 && policy.waitMs > 0;
     this.#keepAlive = waitsWithKeys && !policy.renewed ? new Watchdog(policy.leaseMs) : undefined;
-  }
-
-  /** Whether it needs no key beyond those that its caller holds. */
-  get isReentry(): boolean {
-    return this.keys.every((key) => findOuter(this.#host, this.#scope, key));
   }
 
   /** `onEnd` is called once none of its claims is on its way to the store. */
@@ -107,6 +117,7 @@ export class Acquisition {
           const refusal = this.#keep(await this.#take(key, deadline));
           this.cancellation.throwIfCancelled();
           if (!refusal) continue;
+          this.busyKey = key;
           if (this.#taken.length > 0) await this.giveBack();
           return refusal;
         }
@@ -129,7 +140,7 @@ export class Acquisition {
   #take(key: string, deadline: number): Promise<QueuedGrant | HeldKey | Refusal> {
     const { policy, cancellation } = this;
     const { store, queues } = this.#host;
-    const outer = findOuter(this.#host, this.#scope, key);
+    const outer = findOuter(this.#host, this.caller.scope, key);
     if (!outer && policy.waitMs === 0) return store.acquire(this.#newClaim(key));
     const wait = {
       newClaim: () => this.#newClaim(key),

@@ -42,6 +42,8 @@ export class HeldLock {
   rosterIndex = 0;
   /** While this is true, a release without a record leaves the outcome of the work unknown. */
   isOutcomeOpen = false;
+  /** Once set, this alone decides whether the work earns a cooldown, whatever its pieces report. */
+  hasSucceeded: boolean | undefined;
   readonly #heldKeys: readonly HeldKey[];
   readonly #grantedAt = performance.now();
   readonly #waitedMs: number;
@@ -74,6 +76,11 @@ export class HeldLock {
 
   get isReleased(): boolean {
     return this.#released !== undefined;
+  }
+
+  /** How many pieces of work the release waits for, beside the holder's own. */
+  get pinCount(): number {
+    return this.#pins;
   }
 
   /** Made on first use. Most holders never read it, and it would add about 15% to a lock's CPU. */
@@ -173,7 +180,8 @@ export class HeldLock {
     this.#checkExpiry();
     // That check can report a loss, and a listener for it can unlock.
     if (this.#released) return this.#released;
-    const earnedMs = mayCool && !this.#hasFailed ? this.policy.cooldownMs : 0;
+    const earnedMs =
+      mayCool && (this.hasSucceeded ?? !this.#hasFailed) ? this.policy.cooldownMs : 0;
     const releases: Promise<Released>[] = [];
     for (const { lease, lender, nesting } of this.#heldKeys) {
       lease.cooldownMs = Math.max(lease.cooldownMs, earnedMs);

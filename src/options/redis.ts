@@ -1,6 +1,7 @@
 import { configError } from '../errors.js';
 import { rule } from './rules.js';
-import type { LockerOptions } from './types.js';
+import type { LockerOptions, RedisTarget } from './types.js';
+import { check } from './validate.js';
 
 /** Without one of these ioredis takes localhost, where a lock excludes no other machine. */
 const ADDRESS_OPTIONS = ['host', 'port', 'path', 'sentinels', 'Connector'];
@@ -19,25 +20,51 @@ const NODE_REDIS_OPTIONS =
 const BAD_SENTINELS =
   'redis of createLocker has `sentinels`, so it needs at least one { host, port } in that list, ' +
   "and the master's `name`.";
+const NOTHING_RETURNED =
+  'The function in redis of createLocker returned nothing. It must return an ioredis client or ' +
+  'a URL. Is REDIS_URL set?';
+const PROMISE_RETURNED =
+  'The function in redis of createLocker returned a promise. Return the ioredis client itself, ' +
+  'which need not be connected yet.';
+
+const SCHEME = /^rediss?:\/\//;
 
 /** The mistakes that people make most get an error of their own, which names the way forward. */
-export const aRedis = rule<NonNullable<LockerOptions['redis']>>(
+const aTarget = rule<RedisTarget>(
   'an ioredis client, ioredis options such as { host, port }, or a redis:// URL',
-  (value) => (typeof value === 'string' ? isRedisUrl(value) : isClientOrOptions(value)),
+  (value) => {
+    if (typeof value !== 'string') return isClientOrOptions(value);
+    if (SCHEME.test(value) && !isRedisUrl(value)) throw configError(BAD_URL);
+    return SCHEME.test(value);
+  },
 );
 
-function isRedisUrl(text: string): boolean {
-  if (!/^rediss?:\/\//.test(text)) return false;
-  if (!isWellFormed(text)) throw configError(BAD_URL);
-  return true;
+export const aRedis = rule<NonNullable<LockerOptions['redis']>>(
+  `${aTarget.expects}, or a function that returns one`,
+  (value) => typeof value === 'function' || aTarget.accepts(value),
+);
+
+/** Calls the function form of the option, and checks its result. */
+export function redisFrom(give: () => unknown): RedisTarget {
+  const target = give();
+  if (!target) throw configError(NOTHING_RETURNED);
+  if (target instanceof Promise) {
+    // Nobody else has this promise, and its rejection would end the process.
+    target.catch(() => {});
+    throw configError(PROMISE_RETURNED);
+  }
+  check(target, aTarget, 'The result of the function in redis of createLocker');
+  return target as RedisTarget;
 }
 
-function isWellFormed(url: string): boolean {
+/** Whether the text has the form redis[s]://[[user]:password@]host[:port][/db][?options]. */
+export function isRedisUrl(text: string): boolean {
   try {
-    const { username, password, pathname, searchParams, hash } = new URL(url);
+    const { username, password, hostname, pathname, searchParams, hash } = new URL(text);
     decodeURIComponent(`${username}:${password}`);
     // The start of a password such as 123/abc passes for a port, and the rest for what follows one.
-    return ![pathname, ...searchParams.keys(), hash].join().includes('@');
+    if ([...searchParams.keys(), hash].join().includes('@')) return false;
+    return SCHEME.test(text) && hostname !== '' && /^(\/\d+)?\/?$/.test(pathname);
   } catch {
     // The parser's own error holds the URL, and so the password.
     return false;
