@@ -1,0 +1,76 @@
+import { allBut, matches, type Cell, type Pattern } from './axes.js';
+
+const EXPRESS = ['express4', 'express5'] as const;
+const KOA = ['koa2', 'koa3'] as const;
+const NEST = ['nest-express', 'nest-fastify'] as const;
+
+/** These end in the same way whether their client is there or not. */
+const PLAIN = ['returns', 'no-content', 'throws', 'works-on', 'wait-until', 'callback'] as const;
+/** These never complete their response, so their client has to give up. */
+const NEVER_DONE = [
+  'stream-fails',
+  'writes-then-throws',
+  'destroys-socket',
+  'sends-events',
+  'never-answers',
+] as const;
+
+/** The cells that cannot exist, by the capability that they lack. Each is reported as skipped. */
+export const GAPS: [lacks: string, cells: Pattern][] = [
+  ['HTTP/2', { stack: [...EXPRESS, 'nest-express'], protocol: ['http2'] }],
+  ['middleware functions', { stack: NEST, mount: ['middleware'] }],
+  [
+    'idempotent for a whole application',
+    { stack: NEST, mount: ['table'], guard: ['idempotent', 'both'] },
+  ],
+  ['callback handlers', { stack: [...KOA, 'hono'], handler: ['callback'] }],
+  [
+    'a place between a wrapper and its handler',
+    {
+      stack: allBut('stack', ...NEST),
+      mount: ['wrapper'],
+      after: allBut('after', 'nothing', 'wrapper'),
+    },
+  ],
+  [
+    "a way to see a Nest handler from its platform's table",
+    { stack: NEST, mount: ['table'], after: ['timeout'] },
+  ],
+  ['middleware after its decorators', { stack: NEST, after: ['compression', 'session'] }],
+  ...allBut('after', 'nothing', 'wrapper').map((neighbour): [string, Pattern] => [
+    'a use for one neighbour on both sides',
+    { before: [neighbour], after: [neighbour] },
+  ]),
+  ['an upload to cut off', { upload: ['none'], client: ['leaves-upload'] }],
+  [
+    'a response to leave',
+    { handler: ['never-answers', 'destroys-socket'], client: ['leaves-response'] },
+  ],
+  // The timeout ends the response, which is the only sign that such a handler gives.
+  ['a sign of work after a timeout', { handler: ['callback'], before: ['timeout'] }],
+  ['a sign of work after a timeout', { handler: ['callback'], after: ['timeout'] }],
+  // These keys may stay for two periods.
+  ...(
+    [
+      { handler: NEVER_DONE },
+      { client: ['leaves-upload'], upload: ['streamed'] },
+      {
+        client: ['leaves-handler', 'leaves-response'],
+        handler: allBut('handler', ...PLAIN, 'raw', ...NEVER_DONE),
+      },
+      { client: ['leaves-handler', 'leaves-response'], protocol: ['http2'], body: ['large'] },
+    ] as Pattern[]
+  ).map((cells): [string, Pattern] => [
+    'a minute to wait for two default periods',
+    { ...cells, period: ['default'] },
+  ]),
+];
+
+/** False if some values of the cell, which need not have all of them yet, exclude each other. */
+export function isPossible(cell: Partial<Cell>) {
+  return !GAPS.some(([, cells]) => matches(cell, cells));
+}
+
+export function neverCompletes({ handler }: Cell) {
+  return (NEVER_DONE as readonly string[]).includes(handler);
+}
