@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+
 const NEIGHBOURS = ['nothing', 'compression', 'session', 'timeout', 'header', 'wrapper'] as const;
 
 /** A cell of the table has one value of each axis. */
@@ -11,6 +13,7 @@ export const AXES = {
     'hono',
     'nest-express',
     'nest-fastify',
+    ...(existsSync(new URL('../../src/adapters/fetch', import.meta.url)) ? ['fetch' as const] : []),
   ],
   protocol: ['http1', 'http2'],
   /** 'table' is the route table for a lock, and the whole application for `idempotent`. */

@@ -1,4 +1,5 @@
 import { allBut, matches, type Cell, type Pattern } from './axes.js';
+import { DIRECT } from './handlers.js';
 
 const EXPRESS = ['express4', 'express5'] as const;
 const KOA = ['koa2', 'koa3'] as const;
@@ -23,11 +24,20 @@ export const GAPS: [lacks: string, cells: Pattern][] = [
     'idempotent for a whole application',
     { stack: NEST, mount: ['table'], guard: ['idempotent', 'both'] },
   ],
+  ['middleware and a route table', { stack: ['fetch'], mount: ['middleware', 'table'] }],
+  ['a response object', { stack: ['fetch'], handler: DIRECT }],
+  // The function that reqlock wraps has returned, and nothing shows the one that it has left behind.
+  ['a way to see a handler behind its own timeout', { stack: ['fetch'], after: ['timeout'] }],
+  // Its key stays for one period after the stream is cancelled, however long the job takes.
+  [
+    'a way to see the job behind a web stream',
+    { stack: ['fetch'], handler: ['pipes'], client: ['leaves-handler', 'leaves-response'] },
+  ],
   ['callback handlers', { stack: [...KOA, 'hono'], handler: ['callback'] }],
   [
     'a place between a wrapper and its handler',
     {
-      stack: allBut('stack', ...NEST),
+      stack: allBut('stack', ...NEST, 'fetch'),
       mount: ['wrapper'],
       after: allBut('after', 'nothing', 'wrapper'),
     },

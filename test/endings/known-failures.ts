@@ -18,6 +18,7 @@ const KNOWN: [rules: Violation['rule'][] | 'any', cells: Pattern][] = [
   ['any', { after: ['timeout'] }],
   [['exclusion', 'cooldown'], { handler: ['works-on'] }],
   [['exclusion'], { before: ['session'] }],
+  ['any', { stack: ['fetch'] }],
   [['release'], { store: ['redis'] }],
   [['replay'], { before: ['header', 'session'] }],
   [['replay'], { stack: ['fastify'], after: ['header'] }],

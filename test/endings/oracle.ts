@@ -91,7 +91,7 @@ const RULES = {
     // A duplicate waits for some seconds, and is refused after that.
     const waited = duplicate && duplicate.status !== 409 ? [duplicate] : [];
     for (const retry of [...waited, ...retries]) {
-      const hasWhole = cell.client === 'stays' && first!.isComplete && !breaksOff(cell);
+      const hasWhole = isSeenWhole(cell, first!);
       // Nest ends the response of a handler that has failed, and the client takes it for whole.
       const looksWhole = cell.stack.startsWith('nest') && breaksOff(cell) && isReplay(retry);
       if (looksWhole && ['writes-then-throws', 'stream-fails'].includes(cell.handler)) {
@@ -134,10 +134,17 @@ export function judge(seen: Observed): Violation[] {
 const isReplay = ({ headers }: Answer) => headers['idempotent-replayed'] === 'true';
 const breaksOff = (cell: Cell) => neverCompletes(cell) && !hasTimeout(cell);
 
+/** Whether the client and reqlock have both seen the whole of the first response. */
+function isSeenWhole(cell: Cell, first: Answer) {
+  // A fetch handler never learns that a function around it has answered in its place.
+  if (cell.stack === 'fetch' && hasTimeout(cell)) return false;
+  return cell.client === 'stays' && first.isComplete && !breaksOff(cell);
+}
+
 /** Undefined where the client saw no outcome, and either verdict is fair. */
 function succeeded(cell: Cell, first: Answer) {
   if (cell.client === 'leaves-upload') return false;
-  if (cell.client === 'stays' && first.isComplete && !breaksOff(cell)) return first.status! < 400;
+  if (isSeenWhole(cell, first)) return first.status! < 400;
   if (hasTimeout(cell)) return undefined;
   if (cell.handler === 'throws' || (cell.client === 'stays' && cell.handler === 'destroys-socket'))
     return false;

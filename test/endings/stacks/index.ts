@@ -5,6 +5,7 @@ import Koa2 from 'koa2';
 import type { Cell } from '../axes.js';
 import { expressStack } from './express.js';
 import { fastifyStack } from './fastify.js';
+import { fetchStack } from './fetch.js';
 import { honoStack } from './hono.js';
 import { koaStack } from './koa.js';
 import { nestStack } from './nest.js';
@@ -17,6 +18,7 @@ export const STACKS: Record<Cell['stack'], Stack> = {
   koa3: koaStack(Koa3),
   fastify: fastifyStack,
   hono: honoStack,
+  fetch: fetchStack,
   'nest-express': nestStack('Express'),
   'nest-fastify': nestStack('Fastify'),
 };

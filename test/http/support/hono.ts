@@ -3,7 +3,7 @@ import { getRequestListener, type HttpBindings } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { Hono, type Context, type Next } from 'hono';
 import * as forHono from '../../../src/adapters/hono/index.js';
-import type { App, Call, Framework, Handler } from './framework.js';
+import type { App, Call, Framework, Handler, Native } from './framework.js';
 
 type Ctx = Context<{ Bindings: HttpBindings; Variables: Record<string, unknown> }>;
 
@@ -55,6 +55,17 @@ async function run(handler: Handler, c: Ctx, next: Next) {
   return call.res.headersSent ? RESPONSE_ALREADY_SENT : response;
 }
 
+/** Hono's table takes the application, so the suite's one is a function that `use` gives it to. */
+const tables = new WeakSet<Native>();
+const lockRoutes: Framework['adapter']['lockRoutes'] = (...args) => {
+  if (forHono.lockRoutes.length === 2) return forHono.lockRoutes(...args);
+  // The suite expects a mistake in the rules to throw here.
+  forHono.lockRoutes(new Hono(), ...args);
+  const mount = (app: Hono) => forHono.lockRoutes(app, ...args);
+  tables.add(mount);
+  return mount;
+};
+
 function appOf(app: Hono, errors: unknown[]): App {
   const subApp = (prefix: string, build: (app: App) => void) => {
     const inner = new Hono();
@@ -63,7 +74,12 @@ function appOf(app: Hono, errors: unknown[]): App {
   };
   return {
     errors,
-    use: (...middleware) => app.use(...(middleware as never[])),
+    use(...middleware) {
+      for (const each of middleware) {
+        if (tables.has(each)) each(app as never);
+        else app.use(each as never);
+      }
+    },
     route: (method, path, ...middleware) => app[method](path, ...(middleware as [never])),
     router: subApp,
     mount: subApp,
@@ -88,7 +104,7 @@ export const honoFramework: Framework = {
   lacks: ['routing after middleware', 'the path syntax of Express', 'a body parser to mount'],
   view: (c: Context) => ({ query: c.req.query(), params: c.req.param() }),
   createApp: () => appOf(new Hono(), []),
-  adapter: forHono as Framework['adapter'],
+  adapter: { ...forHono, lockRoutes } as Framework['adapter'],
   json: () => async (c: Context, next: Next) => {
     if (c.req.header('content-type')?.includes('json')) await c.req.text();
     await next();
