@@ -19,8 +19,13 @@ export type Replayed<Value> = unknown extends Value
           : Value extends ReadonlySet<infer Item>
             ? Set<Replayed<Item>>
             : Value extends readonly unknown[]
-              ? { [Index in keyof Value]: Replayed<Value[Index]> }
+              ? ReplayedList<Value>
               : { [Name in keyof Value as DataName<Name, Value[Name]>]: Replayed<Value[Name]> };
+
+/** An array is not mapped as a tuple is, or the compiler would never finish a recursive JSON type. */
+type ReplayedList<List extends readonly unknown[]> = number extends List['length']
+  ? Replayed<List[number]>[]
+  : { [Index in keyof List]: Replayed<List[Index]> };
 
 type DataName<Name, Field> = Name extends symbol
   ? never

@@ -9,7 +9,6 @@ const NAN = /(?<![\p{L}\p{N}])NaN(?![\p{L}\p{N}])/u;
 const MAIL_ADDRESS = /(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]+/g;
 /** Random base64 has "NaN" between two signs once in a few million ids. */
 const BASE64 = /[\w+/-]{20,}/g;
-const CASE_CHANGE = /[a-z\d][A-Z]/g;
 
 /** The word that shows an accident in `text`, if there is one. */
 export function findAccident(text: string): string | undefined {
@@ -29,6 +28,8 @@ export function refuseAccident(text: string, subject: string): string {
   return text;
 }
 
+/** Mixed case, with more capitals than a few names in camel case have. */
 function looksRandom(run: string): boolean {
-  return (run.replaceAll('NaN', '').match(CASE_CHANGE)?.length ?? 0) >= 2;
+  const rest = run.replaceAll('NaN', '');
+  return /[a-z][A-Z]/.test(rest) && rest.match(/[A-Z]/g)!.length > 4;
 }

@@ -91,6 +91,25 @@ onEachStore('runOnce', (store) => {
     expect(warnings.filter((text) => text.includes('cannot be kept'))).to.have.length(3);
   });
 
+  it('rejects other work under one key, while the first runs and after it', async () => {
+    const events: string[] = [];
+    locker.on('replayRejected', ({ name }) => events.push(name));
+    const repeat = (fingerprint: unknown, timeOut = 0) =>
+      locker.runOnce('k', never, { fingerprint, timeOut });
+    const finish = await running({ fingerprint: { amount: 10, to: 'ann' } });
+    expect(await repeat({ to: 'ann', amount: 10 })).to.eql({ outcome: 'busy' });
+    const errors = [await rejection(repeat({ amount: 99, to: 'ann' }, 60_000))];
+    await finish('paid');
+    for (const other of [99, 0, '', null, false]) errors.push(await rejection(repeat(other)));
+    for (const { code, keys } of errors) {
+      expect([code, keys]).to.eql(['IDEMPOTENCY_MISMATCH', ['Idempotency:once:k']]);
+    }
+    expect(events).to.eql(Array(6).fill('runOnce'));
+    for (const same of [{ to: 'ann', amount: 10 }, undefined]) {
+      expect(await repeat(same)).to.eql({ outcome: 'replayed', result: 'paid' });
+    }
+  });
+
   it('runs again after its retention', async () => {
     await locker.runOnce('k', () => 1, { retention: 1.5 });
     await until(async () => !(await inspect()));

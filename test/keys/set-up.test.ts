@@ -48,3 +48,29 @@ describe('a mistake in a key template', () => {
     });
   }
 });
+
+describe('a header in a key template', () => {
+  it('needs a hash if it usually carries a credential', () => {
+    const names = [
+      ...['X-API-Key', 'api-key', 'apikey', 'x_api_key', 'x-goog-api-key', 'x-auth-token', 'token'],
+      ...['x-access-token', 'private-token', 'x-amz-security-token', 'x-csrf-token'],
+      ...['ocp-apim-subscription-key', 'cf-access-jwt-assertion', 'x-forwarded-authorization'],
+      ...['x-client-secret', 'x-session-token'],
+    ];
+    for (const name of names) {
+      expect(() => compile(['a', `<headers.${name}>`]), name).to.throw('Add |sha256');
+      compile(`<headers.${name}|sha256>`);
+    }
+  });
+
+  it('needs none if it only names something', () => {
+    const names = [
+      'idempotency-key',
+      'x-idempotency-token',
+      'x-api-key-id',
+      'x-author',
+      'x-paid-token',
+    ];
+    for (const name of names) expect(() => compile(`<headers.${name}>`)).not.to.throw();
+  });
+});
