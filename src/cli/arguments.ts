@@ -1,4 +1,5 @@
 import { parseArgs } from 'node:util';
+import { isRedisUrl } from '../options/redis.js';
 
 export const HELP = `Usage: reqlock <command> [options]
 
@@ -97,20 +98,9 @@ function parse(args: string[]): Parsed {
 
 function readUrl(text: string | undefined, source: string): URL {
   if (!text) throw new UsageError('Which Redis? Pass --redis <url> or set REDIS_URL.');
-  const url = /^rediss?:\/\//.test(text) && URL.canParse(text) ? new URL(text) : undefined;
-  if (url && isUnambiguous(url)) return url;
+  if (isRedisUrl(text)) return new URL(text);
   throw new UsageError(
     `${source} is not a URL of the form redis://[[user]:password@]host[:port][/db]. ` +
       'Percent-encode any / ? # @ or % in the password.',
   );
-}
-
-/** After a bare / ? or # in a password, its start would pass for the host and the port. */
-function isUnambiguous({ hostname, pathname, search, hash, username, password }: URL): boolean {
-  try {
-    decodeURIComponent(`${username}:${password}`);
-  } catch {
-    return false;
-  }
-  return hostname !== '' && /^(\/\d*)?$/.test(pathname) && !hash && !/^[^=]*@/.test(search);
 }

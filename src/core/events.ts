@@ -10,6 +10,8 @@ export interface LockEvent {
   waitedMs: number;
   /** Milliseconds for which the lock was held, if it was. */
   heldMs?: number;
+  /** For 'busy': the Redis key that was taken. */
+  busyKey?: string;
   error?: unknown;
 }
 

@@ -11,6 +11,8 @@ export class Lease {
   /** The longest cooldown that a lock on it has earned. It starts when the lease is released. */
   cooldownMs = 0;
   loss: LockError | undefined;
+  /** Set once the key may have been taken from it. Whoever works under it must be told to stop. */
+  doubt: LockError | undefined;
   /** The lock that is told of a loss, once its acquisition is complete. */
   lock: { lose(error: LockError): void } | undefined;
   readonly #store: Store;
@@ -50,6 +52,13 @@ export class Lease {
   /** Gets a fencing token, unless the lease has one, or sets `loss`. */
   async drawToken(): Promise<void> {
     this.token ??= (await this.#store.drawToken(this.claim)) ?? undefined;
+    if (this.token === undefined) this.#lose(KEY_GONE);
+  }
+
+  /** Makes its token, and the key's counter, at least `least`, or sets `loss`. */
+  async raiseToken(least: number): Promise<void> {
+    if (this.token! >= least) return;
+    this.token = (await this.#store.drawToken(this.claim, least)) ?? undefined;
     if (this.token === undefined) this.#lose(KEY_GONE);
   }
 

@@ -3,14 +3,15 @@ import type { LockInfo } from './store.js';
 
 /** Holders are listed between spaces, and a brace in a key name would move it to another slot. */
 const INSTANCE_NAME = /^[^\s\p{C}{}]{1,255}$/u;
+/** Stands in the place of an instance in the owner id of a hold, which belongs to no process. */
+export const HOLD = '(hold)';
 const NAMED_OWNER = /^[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}:(\d{1,16})@(.+)$/;
 
 /**
  * Returns a function that gives a new owner id at each call: `<uuid>:<n>`, as in Redisson.
  * With an instance the id is `<uuid>:<n>@<instance>`, and `n` is the epoch time in microseconds.
  */
-export function ownerIds(instance: string | undefined): () => string {
-  const id = randomUUID();
+export function ownerIds(instance: string | undefined, id: string = randomUUID()): () => string {
   let n = 0;
   if (instance === undefined) return () => `${id}:${++n}`;
   return () => {
@@ -23,7 +24,8 @@ export function ownerIds(instance: string | undefined): () => string {
 
 /** A name that ends in ':write' is refused, because Redisson marks a write lock's owner so. */
 export function isInstanceName(value: unknown): value is string {
-  return typeof value === 'string' && INSTANCE_NAME.test(value) && !value.endsWith(':write');
+  if (typeof value !== 'string' || value === HOLD) return false;
+  return INSTANCE_NAME.test(value) && !value.endsWith(':write');
 }
 
 /** Adds `instance` and `since` to each holder whose owner id tells them. */

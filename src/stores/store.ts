@@ -14,6 +14,10 @@ export interface Claim {
   readonly writer?: string;
   /** Whether the caller is willing to wait. If not, it fails at once during a known outage. */
   readonly waits: boolean;
+  /** The `performance.now()` at which it gives up. New readers stay behind a writer until then. */
+  readonly waitsUntil?: number;
+  /** The label of its lock, for an event about this claim. */
+  readonly name?: string;
   /** For the kind 'once': a hash of the work that is asked for, or '' if any work matches. */
   readonly fingerprint?: string | undefined;
   /**
@@ -120,8 +124,8 @@ export interface Store {
   release(claim: Claim, options: ReleaseOptions): Promise<Released>;
   /** Releases and acquires one key and kind in one step. Only a refusal wakes other waiters. */
   handOff(from: Claim, options: ReleaseOptions, to: Claim): [Promise<Released>, Promise<Outcome>];
-  /** Draws a fencing token for a plain hold; null if it is not held. */
-  drawToken(claim: Claim): Promise<number | null>;
+  /** Draws a fencing token for a plain hold, and raises it to `least`. Null if it is not held. */
+  drawToken(claim: Claim, least?: number): Promise<number | null>;
   /** Calls `wake` when the key may have become free, until the returned function is called. */
   watch(claim: Claim, wake: () => void): () => void;
   /** Sends, before it returns, whatever was waiting to be batched. */
@@ -139,7 +143,7 @@ export class StoreError extends Error {
   override readonly name = 'StoreError';
 
   constructor(
-    /** No answer, an error as the answer, or a key that this kind cannot use. */
+    /** An outage, any other error as the answer, or a key that this kind cannot use. */
     readonly reason: 'unreachable' | 'refused' | 'key',
     message: string,
     cause?: unknown,

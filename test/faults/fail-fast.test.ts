@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import { describeWithRedis } from '../support/redis-server.js';
 import { rejection, until } from '../support/wait.js';
 import { blockEveryKind, everyKind, finishAll, hold, holdEveryKind } from './kinds.js';
+import { expectToProceed } from './proceed.js';
 import { itSurvives, REDIS_TIMEOUT, type Rig } from './rig.js';
 import { within } from './stopwatch.js';
 
@@ -77,7 +78,7 @@ const REFUSALS: Record<string, (rig: Rig) => Promise<() => Promise<unknown>>> = 
 describeWithRedis('Redis cannot serve for the moment', () => {
   for (const [word, start] of Object.entries(REFUSALS)) {
     itSurvives(
-      `${word}: waiters ride it out, releases are made up for, and other calls fail closed`,
+      `${word}: waiters ride it out, releases are made up for, and it counts as an outage`,
       async (rig) => {
         const leaving = await holdEveryKind(rig.locker, 'leaving');
         const unblock = await blockEveryKind(rig.rival, 'busy');
@@ -89,9 +90,10 @@ describeWithRedis('Redis cannot serve for the moment', () => {
         const later = holdEveryKind(rig.locker, 'free', { timeOut: 15_000 });
         await finishAll(leaving);
         for (const { cause } of await rig.expectRefusals('LOCK_UNAVAILABLE', 'new')) {
-          expect(cause.reason).to.equal('refused');
+          expect(cause.reason).to.equal('unreachable');
           expect(cause.cause.message).to.contain(word);
         }
+        await expectToProceed(rig.locker);
         await end();
         await unblock();
         await finishAll([...(await earlier.granted), ...(await later)]);

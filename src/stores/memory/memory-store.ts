@@ -67,8 +67,8 @@ export class MemoryStore implements Store {
     return [Promise.resolve(released), acquired];
   }
 
-  drawToken(claim: Claim): Promise<number | null> {
-    return Promise.resolve(this.#holder(claim) ? this.#nextToken(claim.key) : null);
+  drawToken(claim: Claim, least?: number): Promise<number | null> {
+    return Promise.resolve(this.#holder(claim) ? this.#nextToken(claim.key, least) : null);
   }
 
   watch({ key }: Claim, wake: () => void): () => void {
@@ -176,8 +176,8 @@ export class MemoryStore implements Store {
     for (const wake of this.#watchers.get(key) ?? []) soon(wake);
   }
 
-  #nextToken(key: string): number {
-    const token = (this.#tokens.get(key) ?? 0) + 1;
+  #nextToken(key: string, least = 0): number {
+    const token = Math.max((this.#tokens.get(key) ?? 0) + 1, least);
     this.#tokens.set(key, token);
     return token;
   }

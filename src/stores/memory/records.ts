@@ -1,3 +1,4 @@
+import { onceWarning } from '../../support/warning.js';
 import { withoutResult } from '../records.js';
 import type { WorkRecord } from '../store.js';
 
@@ -25,9 +26,9 @@ export class Records {
   readonly #works = new Map<string, Work>();
   /** Those that have a result to give up, oldest first. */
   readonly #withResult = new Set<Work>();
+  readonly #warn = onceWarning();
   #resultBytes = 0;
   #nextSweep = 0;
-  #hasWarned = false;
 
   /** Nothing is forgotten to make room, because a retry of forgotten work would run again. */
   get isFull(): boolean {
@@ -82,8 +83,7 @@ export class Records {
     this.#dropExpired();
     for (const work of this.#withResult) {
       if (this.#resultBytes <= MAX_RESULT_BYTES * 0.9 || this.#withResult.size === 1) return;
-      if (!this.#hasWarned) process.emitWarning(RESULTS_DROPPED, 'ReqlockWarning');
-      this.#hasWarned = true;
+      this.#warn(RESULTS_DROPPED);
       this.#dropResult(work);
     }
   }

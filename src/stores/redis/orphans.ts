@@ -1,43 +1,44 @@
 import { later } from '../../support/real-time.js';
-import type { Claim, WorkRecord } from '../store.js';
+import { onceWarning } from '../../support/warning.js';
+import type { Claim } from '../store.js';
+import type { Release } from './release.js';
 
 const RETRY_MS = 200;
-/** Records are large, so only this many characters of them wait for Redis. */
-const MAX_RECORD_DATA = 32 * 2 ** 20;
+/** Results are large, so only this many characters of them wait for Redis. */
+const MAX_RESULT_DATA = 32 * 2 ** 20;
+const RESULTS_DROPPED =
+  'Too many records are waiting for Redis, so further ones wait without their results. ' +
+  'Their work does not run again, but cannot be replayed.';
 
-/** A release that Redis has not confirmed. Its times are `performance.now()`. */
-export interface Orphan {
-  readonly claim: Claim;
-  readonly giveUpAt: number;
-  readonly coolsUntil?: number | undefined;
-  readonly record?: WorkRecord | undefined;
-  readonly leavesUnknown?: boolean | undefined;
-}
-
-/** Repeats releases until Redis confirms them, since nobody else will free those keys. */
+/** Repeats failed releases until Redis confirms them, since nobody else will free those keys. */
 export class Orphans {
-  readonly #release: (orphan: Orphan) => Promise<unknown>;
-  readonly #waiting = new Set<Orphan>();
+  readonly #send: (release: Release) => Promise<unknown>;
+  /** Each with the characters of its result that are counted in `#resultData`. */
+  readonly #waiting = new Map<Release, number>();
   /** Claims whose outcome has become known. A late retry must not make it unknown again. */
   readonly #decided = new WeakSet<Claim>();
-  #recordData = 0;
+  readonly #warn = onceWarning();
+  #resultData = 0;
   #isClosed = false;
 
-  constructor(release: (orphan: Orphan) => Promise<unknown>) {
-    this.#release = release;
-  }
-
-  add(orphan: Orphan): void {
-    const data = orphan.record?.data.length ?? 0;
-    if (this.#isClosed || performance.now() >= orphan.giveUpAt) return;
-    if (data > 0 && this.#recordData + data > MAX_RECORD_DATA) return;
-    this.#recordData += data;
-    if (this.#waiting.add(orphan).size === 1) later(RETRY_MS, () => this.#retryAll());
+  constructor(send: (release: Release) => Promise<unknown>) {
+    this.#send = send;
   }
 
   /** Hears of each release before its first try. */
-  notice({ claim, leavesUnknown }: Orphan): void {
+  notice({ claim, leavesUnknown }: Release): void {
     if (claim.unknownMs && !leavesUnknown) this.#decided.add(claim);
+  }
+
+  add(release: Release): void {
+    if (this.#isClosed || performance.now() >= release.giveUpAt) return;
+    if (this.#resultData + resultDataOf(release) > MAX_RESULT_DATA) {
+      release.dropResult();
+      this.#warn(RESULTS_DROPPED);
+    }
+    const data = resultDataOf(release);
+    this.#resultData += data;
+    if (this.#waiting.set(release, data).size === 1) later(RETRY_MS, () => this.#retryAll());
   }
 
   /** Gives every orphan one last try. */
@@ -47,11 +48,15 @@ export class Orphans {
   }
 
   #retryAll(): void {
-    for (const orphan of this.#waiting) {
-      this.#waiting.delete(orphan);
-      if (orphan.leavesUnknown && this.#decided.has(orphan.claim)) continue;
-      const ended = (): number => (this.#recordData -= orphan.record?.data.length ?? 0);
-      this.#release(orphan).then(ended, () => (ended(), this.add(orphan)));
+    for (const [release, data] of this.#waiting) {
+      this.#waiting.delete(release);
+      if (release.leavesUnknown && this.#decided.has(release.claim)) continue;
+      const ended = (): number => (this.#resultData -= data);
+      this.#send(release).then(ended, () => (ended(), this.add(release)));
     }
   }
+}
+
+function resultDataOf({ record }: Release): number {
+  return !record || record.data === record.marker ? 0 : record.data.length;
 }

@@ -2,6 +2,7 @@ import { detached } from '../../support/async-context.js';
 import type { Claim, LockInfo, Outcome, ReleaseOptions, Released } from '../store.js';
 import type { Store, StoreError } from '../store.js';
 import { isUncertain } from './error-replies.js';
+import { evictionPolicy, warnOfEviction } from './eviction.js';
 import { forceUnlock, inspect } from './inspection.js';
 import { ignore } from './ioredis/client.js';
 import { Connection, type Call } from './ioredis/connection.js';
@@ -10,11 +11,11 @@ import type { Delivery } from './ioredis/sender.js';
 import { Subscriber } from './ioredis/subscriber.js';
 import { drawToken } from './kinds/fenced.js';
 import { FORMATS, renewalOf } from './kinds/formats.js';
-import { Orphans, type Orphan } from './orphans.js';
+import { Orphans } from './orphans.js';
+import { isLarge, OversizedRecords } from './oversized.js';
+import { Release } from './release.js';
 import { readListeners, readLockInfo, readOutcome, readRenewal, readToken } from './replies.js';
 import { keysOf, tagged, wake, type Messages, type Script } from './script.js';
-
-const LONGEST_RETRY_MS = 3_600_000;
 
 /** Locks in Redis, in Redisson's format. */
 export class RedisStore implements Store {
@@ -23,10 +24,12 @@ export class RedisStore implements Store {
   readonly #messages: Messages;
   readonly #subscriber: Subscriber;
   readonly #replicas: Replicas;
-  readonly #orphans = new Orphans((orphan) => {
-    const call = this.#releasing(orphan, this.#messages);
+  readonly #orphans = new Orphans((release) => {
+    const call = this.#releasing(release, this.#messages);
     return this.#connection.run({ ...call, inOutage: 'wait', inBackground: true });
   });
+  readonly #oversized = new OversizedRecords();
+  #hasCheckedEviction = false;
 
   /** `redis` is an ioredis client, which stays open, or a URL or options for one of our own. */
   constructor(redis: object | string, timeoutMs: number) {
@@ -48,9 +51,10 @@ export class RedisStore implements Store {
       args,
       inOutage: claim.waits ? 'wait' : 'fail',
       // A release that had to load its script would be overtaken by the next acquire of its key.
-      loadFirst: () => this.#releasing({ claim, giveUpAt: 0 }, 'none'),
+      loadFirst: () => Release.undoing(claim).toRun('none'),
       read: (reply, { sentAt, socket }) => {
         const outcome = readOutcome(reply, claim, sentAt!);
+        if (!this.#hasCheckedEviction) this.#checkEviction(claim);
         if (!outcome.granted || claim.minReplicas === 0) return outcome;
         const confirmed = this.#replicas.confirm(claim, socket, performance.now() - startedAt);
         confirmed.catch(() => this.#abandon(claim));
@@ -67,13 +71,13 @@ export class RedisStore implements Store {
   }
 
   release(claim: Claim, options: ReleaseOptions): Promise<Released> {
-    return this.#release(toOrphan(claim, options), this.#messages);
+    return this.#release(new Release(claim, options), this.#messages);
   }
 
   handOff(from: Claim, options: ReleaseOptions, to: Claim): [Promise<Released>, Promise<Outcome>] {
     // One write keeps the waiter's turn: between two, another process could take the free key.
     this.#connection.sender.gather();
-    const released = this.#release(toOrphan(from, options), 'none');
+    const released = this.#release(new Release(from, options), 'none');
     const acquired = this.acquire(to);
     this.flush();
     // If the waiter does not get the key, the release may have let somebody else in.
@@ -85,8 +89,8 @@ export class RedisStore implements Store {
     return [released, acquired];
   }
 
-  drawToken(claim: Claim): Promise<number | null> {
-    return this.#run(drawToken, keysOf(drawToken, claim), [claim.owner], readToken);
+  drawToken(claim: Claim, least = 0): Promise<number | null> {
+    return this.#run(drawToken, keysOf(drawToken, claim), [claim.owner, `${least}`], readToken);
   }
 
   watch(claim: Claim, wake: () => void): () => void {
@@ -122,47 +126,57 @@ export class RedisStore implements Store {
     return this.#connection.run({ script, keys, args, inOutage: 'fail', read });
   }
 
+  #checkEviction({ key }: Claim): void {
+    this.#hasCheckedEviction = true;
+    const run = { script: evictionPolicy, keys: [key], args: [], read: warnOfEviction };
+    detached(() => this.#connection.run({ ...run, inOutage: 'fail', inBackground: true })).catch(
+      ignore,
+    );
+  }
+
   /** Undoes an acquire that failed, in case it ran or still will. */
   #undo(claim: Claim, error: StoreError, { sentAt, writes, reply }: Delivery): void {
     if (sentAt === undefined) return;
-    // Redis has answered the only run. One release mends a script that stopped halfway.
-    if (writes <= 1 && !isUncertain(error)) return this.#abandon(claim, 0);
+    if (writes <= 1 && !isUncertain(error)) {
+      // Redis has answered the only run. One release mends a script that stopped halfway.
+      return void this.#connection
+        .run(this.#releasing(Release.undoing(claim), this.#messages))
+        .catch(ignore);
+    }
     this.#abandon(claim);
     // A Cluster redirect or a reconnect can run the acquire after that release.
     reply?.then(() => this.#abandon(claim), ignore);
   }
 
-  #abandon(claim: Claim, retryMs = claim.leaseMs + retryBeyondLease(claim.unknownMs)): void {
-    this.#release({ claim, giveUpAt: performance.now() + retryMs }, this.#messages).catch(ignore);
+  #abandon(claim: Claim): void {
+    this.#release(Release.undoing(claim), this.#messages).catch(ignore);
   }
 
-  #release(orphan: Orphan, messages: Messages): Promise<Released> {
-    this.#orphans.notice(orphan);
-    return this.#connection.run(this.#releasing(orphan, messages, () => this.#orphans.add(orphan)));
+  #release(release: Release, messages: Messages): Promise<Released> {
+    this.#orphans.notice(release);
+    return this.#connection.run(this.#releasing(release, messages, true));
   }
 
-  #releasing(orphan: Orphan, messages: Messages, onFailure?: () => void): Call<Released> {
-    const { claim, coolsUntil, record, leavesUnknown } = orphan;
-    const { release: script, ownerSuffix } = FORMATS[claim.kind];
-    const args = [claim.owner + ownerSuffix, messages];
-    if (record) {
-      const { retentionMs, status, size, data } = record;
-      args.push(`${Math.ceil(retentionMs)}`, claim.fingerprint ?? '', `${status}`, `${size}`, data);
-    } else if (leavesUnknown) {
-      args.push(`${Math.ceil(claim.unknownMs!)}`, claim.fingerprint ?? '');
-    } else if (coolsUntil) {
-      const cooldownMs = Math.ceil(coolsUntil - performance.now());
-      if (cooldownMs > 0) args.push(String(cooldownMs));
-    }
+  #releasing(release: Release, messages: Messages, isRetried = false): Call<Released> {
+    const { script, keys, args } = release.toRun(messages);
     const read = (reply: unknown, { writes }: Delivery): Released => {
       const listeners = readListeners(reply);
       // A release that was sent twice finds its own first run's work.
       if (listeners === null) return writes > 1 ? 'released' : 'gone';
-      return this.#othersListen(claim, listeners) ? 'awaited' : 'released';
+      return this.#othersListen(release.claim, listeners) ? 'awaited' : 'released';
     };
-    const keys = keysOf(script, claim);
+    const onFailure = (error: StoreError): void => {
+      this.#oversized.failed(release, error);
+      if (isRetried) this.#orphans.add(release);
+    };
+    const argsFor = isLarge(release)
+      ? (socket: unknown): string[] => {
+          this.#oversized.writing(release, socket);
+          return release.toRun(messages).args;
+        }
+      : undefined;
     // A silent server may still run the acquire, so the release must follow it down the socket.
-    return { script, keys, args, inOutage: 'send', read, onFailure };
+    return { script, keys, args, argsFor, inOutage: 'send', read, onFailure };
   }
 
   #othersListen(claim: Claim, listeners: number): boolean {
@@ -170,23 +184,6 @@ export class RedisStore implements Store {
     if (this.#messages === 'both' || listeners > 1) return true;
     return listeners === 1 && !this.#subscriber.has(channelOf(claim));
   }
-}
-
-/** What a release leaves to be done, should it fail. */
-function toOrphan(claim: Claim, options: ReleaseOptions): Orphan {
-  const { cooldownMs, expiresAt, record } = options;
-  const keptMs = record?.retentionMs ?? claim.unknownMs;
-  const keptUntil = keptMs ? performance.now() + retryBeyondLease(keptMs) : 0;
-  // An unanswered renewal may have lengthened the lease.
-  const giveUpAt = Math.max(expiresAt + claim.leaseMs, keptUntil);
-  const coolsUntil = cooldownMs > 0 ? performance.now() + cooldownMs : undefined;
-  const leavesUnknown = !!claim.unknownMs && !record && options.leavesUnknown;
-  return { claim, giveUpAt, coolsUntil, record, leavesUnknown };
-}
-
-/** A key that outlives its lease by `keptMs` is still worth a release then. */
-function retryBeyondLease(keptMs = 0): number {
-  return Math.min(keptMs, LONGEST_RETRY_MS);
 }
 
 function channelOf({ kind, key }: Claim): string {

@@ -20,6 +20,8 @@ export interface Run {
   readonly script: Script;
   readonly keys: string[];
   readonly args: string[];
+  /** Called before each write, the client's own resends included. Its result replaces `args`. */
+  readonly argsFor?: ((socket: unknown) => string[]) | undefined;
 }
 
 export function defineScript(source: string, secondKey?: Script['secondKey']): Script {

@@ -1,7 +1,7 @@
+import { Clock } from '../../../support/clock.js';
 import { later, realNow } from '../../../support/real-time.js';
 import { Roster } from '../../../support/roster.js';
 import type { StoreError } from '../../store.js';
-import { Clock } from '../clock.js';
 import { fromErrorReply } from '../error-replies.js';
 import type { Run } from '../script.js';
 import { errorReplyOf, hangUp, ignore, withoutArguments, type Client } from './client.js';

@@ -1,8 +1,8 @@
 import type { EventEmitter } from 'node:events';
 import { detached } from '../../../support/async-context.js';
+import type { Clock } from '../../../support/clock.js';
 import { realNow } from '../../../support/real-time.js';
 import { StoreError } from '../../store.js';
-import type { Clock } from '../clock.js';
 import { fromErrorReply } from '../error-replies.js';
 import { addressFor, errorReplyOf, hangUp, ignore, isCluster, masterAt } from './client.js';
 import { withoutArguments, type Client } from './client.js';

@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis';
 import { detached } from '../../../support/async-context.js';
+import { Clock } from '../../../support/clock.js';
 import { StoreError, type Claim } from '../../store.js';
-import { Clock } from '../clock.js';
 import { renewalOf } from '../kinds/formats.js';
 import { readRenewal } from '../replies.js';
 import {

@@ -30,7 +30,7 @@ export class Delivery {
  */
 export class Sender {
   readonly #client: Client;
-  readonly #Command: new (name: string, args: string[], delivery: Delivery) => Command;
+  readonly #Command: new (name: string, args: string[], run: Run, delivery: Delivery) => Command;
   /** The sockets that are corked, and how many commands each of them holds back. */
   readonly #corked: { socket: Duplex; commands: number }[] = [];
   #isGathering = false;
@@ -39,15 +39,17 @@ export class Sender {
     this.#client = client;
     const beforeWrite = (socket: Duplex): void => this.#beforeWrite(socket);
     this.#Command = class extends commandClassOf(client) {
+      readonly #run: Run;
       readonly #delivery: Delivery;
       #socket: Duplex | undefined;
 
-      constructor(name: string, args: string[], delivery: Delivery) {
+      constructor(name: string, args: string[], run: Run, delivery: Delivery) {
         // ioredis would flatten and convert the arguments, for about 7% of the rate. Only a key that
         // the command has found as bytes needs that.
         const isText = typeof args[2] === 'string';
         super(name, isText ? [] : args, { replyEncoding: 'utf8' });
         if (isText) this.args = args;
+        this.#run = run;
         this.#delivery = delivery;
       }
 
@@ -61,19 +63,23 @@ export class Sender {
         // If the last socket is still open, a Cluster node has redirected the command, not run it.
         if (!this.#socket?.writable) this.#delivery.writes++;
         this.#delivery.socket = this.#socket = socket;
+        const { keys, argsFor } = this.#run;
+        if (argsFor) this.args.splice(2 + keys.length, Infinity, ...argsFor(socket));
         beforeWrite(socket);
         return super.toWritable(socket);
       }
     };
   }
 
-  send(
-    name: 'evalsha' | 'eval',
-    { script, keys, args }: Run,
-    delivery: Delivery,
-  ): Promise<unknown> {
+  send(name: 'evalsha' | 'eval', run: Run, delivery: Delivery): Promise<unknown> {
+    const { script, keys, args } = run;
     const body = name === 'eval' ? script.source : script.sha;
-    const command = new this.#Command(name, [body, `${keys.length}`, ...keys, ...args], delivery);
+    const command = new this.#Command(
+      name,
+      [body, `${keys.length}`, ...keys, ...args],
+      run,
+      delivery,
+    );
     delivery.sentAt ??= performance.now();
     this.#client.sendCommand(command);
     return (delivery.reply = command.promise);

@@ -29,7 +29,7 @@ return {'granted', token}`,
  * Draws a token for the holder of a plain lock.
  *
  * KEYS   lock, counter
- * ARGV   owner
+ * ARGV   owner, the least token
  * Reply  {'drawn', token} or 'gone'
  */
 export const drawToken = defineScript(
@@ -37,7 +37,9 @@ export const drawToken = defineScript(
 if redis.call('type', KEYS[1]).ok ~= 'hash' or redis.call('hexists', KEYS[1], ARGV[1]) == 0 then
   return 'gone'
 end
-return {'drawn', redis.call('incr', KEYS[2])}`,
+local token, least = redis.call('incr', KEYS[2]), tonumber(ARGV[2])
+if token < least then redis.call('set', KEYS[2], ARGV[2]) end
+return {'drawn', math.max(token, least)}`,
   counterOf,
 );
 

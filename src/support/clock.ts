@@ -1,4 +1,4 @@
-import { every, realNow, stopTimer } from '../../support/real-time.js';
+import { every, realNow, stopTimer } from './real-time.js';
 
 /** A timeout is noticed this late at most. */
 const TICK_MS = 20;
