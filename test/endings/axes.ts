@@ -34,6 +34,7 @@ export const AXES = {
     'many-chunks',
     'pipes',
     'proxies',
+    'stalls',
     'stream-fails',
     'writes-then-throws',
     'destroys-socket',

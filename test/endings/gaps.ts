@@ -9,6 +9,7 @@ const NEST = ['nest-express', 'nest-fastify'] as const;
 const PLAIN = ['returns', 'no-content', 'throws', 'works-on', 'wait-until', 'callback'] as const;
 /** These never complete their response, so their client has to give up. */
 const NEVER_DONE = [
+  'stalls',
   'stream-fails',
   'writes-then-throws',
   'destroys-socket',

@@ -1,5 +1,6 @@
 // The handlers of the table, written once against what each stack's Responder offers.
 import type { ServerResponse } from 'node:http';
+import { gate } from '../support/wait.js';
 import type { Cell } from './axes.js';
 import type { Responder } from './stacks/stack.js';
 import { OWN_HEADERS, STATUS, UPLOAD, type Work } from './work.js';
@@ -71,6 +72,12 @@ const ENDINGS: Record<Exclude<Cell['handler'], 'proxies'>, Ending> = {
       work.end();
       write(((work.produced += tail), tail));
     }),
+  /** A stream that nothing feeds or ends. Hono's `stream()` would show a callback at work. */
+  stalls(out, work) {
+    if (work.cell.stack === 'hono') return pulled(out, work, () => gate<never>().opened);
+    work.endWithResponse();
+    return out.push((write) => (write(work.halves[0]), work.paused.mark(), gate().opened));
+  },
   async 'writes-then-throws'(out, work) {
     beginRaw(out, work);
     await work.pause();
@@ -100,11 +107,11 @@ function beginRaw(out: Responder, work: Work): ServerResponse {
 }
 
 /** A source that works only while it is read. */
-function pulled(out: Responder, work: Work, rest: () => string[]) {
+function pulled(out: Responder, work: Work, rest: () => string[] | Promise<never>) {
   async function* chunks() {
     yield Buffer.from(work.halves[0]);
     await work.pause();
-    for (const chunk of rest()) yield Buffer.from(chunk);
+    for (const chunk of await rest()) yield Buffer.from(chunk);
     work.end();
   }
   work.endWithResponse();
@@ -137,6 +144,7 @@ export async function handle(out: Responder, work: Work, upstream: string) {
     if (upload === 'streamed') await readUpload(out);
     return DIRECT.includes(handler) ? (out.send({}), out.sent) : out.json({});
   }
+  work.signal = out.lock?.signal;
   work.reading.mark();
   if (upload === 'streamed') await readUpload(out);
   if (handler === 'proxies') return out.proxy(upstream);

@@ -3,6 +3,7 @@ import type { Violation } from './oracle.js';
 
 const LEAVES = ['leaves-upload', 'leaves-handler', 'leaves-response'] as const;
 const NEVER_DONE = [
+  'stalls',
   'stream-fails',
   'writes-then-throws',
   'destroys-socket',

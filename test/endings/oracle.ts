@@ -64,6 +64,20 @@ const RULES = {
     }
   },
 
+  /** A job that may still feed an abandoned stream is told of the release. Finished work is not. */
+  *signal({ cell, keyAtEnd, isTold }) {
+    if (!keyAtEnd || keyAtEnd === 'held' || hasTimeout(cell) || cell.client === 'leaves-upload')
+      return;
+    if (cell.handler === 'stalls' && isTold === false) yield 'the job behind a stream was not told';
+    if (
+      cell.client === 'stays' &&
+      !neverCompletes(cell) &&
+      cell.handler !== 'answers-then-throws' &&
+      isTold
+    )
+      yield 'the signal of an answered request aborted';
+  },
+
   /** The status that the client got decides a cooldown. */
   *cooldown({ cell, first, keyAtEnd }) {
     if (!keyAtEnd || keyAtEnd === 'held') return;

@@ -26,6 +26,8 @@ export interface Observed {
   /** The key when the client had its whole response, and how long the work had been over by then. */
   keyAtAnswer?: { state: KeyState; afterMs: number };
   keyAtEnd?: KeyState;
+  /** Whether `lock.signal` had aborted by then. */
+  isTold?: boolean;
   /** A request for the same lock, at the end. */
   next?: Answer;
   /** A request with the same idempotency key, sent while the first handler was at work. */
@@ -156,6 +158,7 @@ class Scenario {
     await until(isOver, this.patienceMs).catch(() => {});
     if (hasLock(site.cell)) {
       seen.keyAtEnd = await site.keyState();
+      seen.isTold = site.work.signal?.aborted;
       if (seen.keyAtEnd === 'held') return;
     }
     if (this.#duplicate)

@@ -27,6 +27,8 @@ export class Work {
   /** Handlers that got their whole request, but for those with an idempotency key of their own. */
   runs = 0;
   overAt = 0;
+  /** Of the first request's innermost lock. */
+  signal: AbortSignal | undefined;
 
   readonly reading = moment();
   /** The handler has all of its request, and waits for `mayAnswer`. */

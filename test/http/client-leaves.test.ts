@@ -3,16 +3,7 @@ import { expect } from 'chai';
 import sinon from 'sinon';
 import { aborted, gate, until } from '../support/wait.js';
 import type { Call, Handler } from './support/frameworks.js';
-import {
-  leave,
-  onEachFramework,
-  openStream,
-  paused,
-  rawRequest,
-  type Site,
-} from './support/site.js';
-
-const failure = new Error('from the handler');
+import { leave, onEachFramework, paused, rawRequest, type Site } from './support/site.js';
 
 onEachFramework('a client that leaves', (newSite, { handle, json }) => {
   afterEach(() => sinon.restore());
@@ -103,42 +94,10 @@ onEachFramework('a client that leaves', (newSite, { handle, json }) => {
     expect(site.ran).to.be.empty;
   });
 
-  const endings: Record<string, Handler> = {
-    answers: ({ reply }) => reply(),
-    rejects: () => Promise.reject(failure),
-    'starts a stream': ({ stream }) => void stream(new PassThrough()),
-    'ends the response itself': ({ raw }) => void raw().end(),
-  };
-  for (const [ending, finish] of Object.entries(endings)) {
-    it(`while the handler works, holds the lock until it ${ending}`, async () => {
-      const site = newSite();
-      const { handler, entered, resume } = paused(finish);
-      site.serve(site.lock(), handle(handler));
-      const { lock } = await leaveDuring(site, entered);
-      expect((await site.send()).status).to.equal(429);
-      expect(lock.signal.aborted).to.be.false;
-      resume();
-      await site.expectAllReleased();
-    });
-  }
-
-  it('in the middle of a stream, frees the key', async () => {
-    const site = newSite();
-    const source = openStream();
-    site.serve(
-      site.lock(),
-      handle(({ stream }) => stream(source)),
-    );
-    const client = await site.open();
-    await until(() => client.received.includes('first'));
-    client.leave();
-    await site.expectAllReleased();
-  });
-
   it('with requests pipelined, drops the waiters and keeps the lock of one that runs', async () => {
     const site = newSite();
     const warn = sinon.stub(process, 'emitWarning');
-    const [first, queued] = [paused(), paused(endings['starts a stream'])];
+    const [first, queued] = [paused(), paused()];
     site.app.route('post', '/first', handle(first.handler));
     site.app.route('post', '/queued', site.lock(), handle(queued.handler));
     site.serve(site.lock({ timeOut: 60_000 }), site.ok);

@@ -1,12 +1,11 @@
 import { once } from 'node:events';
 import { connect } from 'node:http2';
-import { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect } from 'chai';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import sinon from 'sinon';
-import { idempotent, lockAction, lockRoutes } from '../../src/adapters/fastify/index.js';
-import { openStream, rawRequest } from '../http/support/site.js';
+import { lockAction, lockRoutes } from '../../src/adapters/fastify/index.js';
+import { openStream } from '../http/support/site.js';
 import { aborted, gate, until } from '../support/wait.js';
 import { useFastify } from './support.js';
 
@@ -21,7 +20,7 @@ async function cancelDuring(served: { app: FastifyInstance; entered: Promise<Fas
   const { app, entered } = served;
   const session = connect(await app.listen({ host: '127.0.0.1', port: 0 }));
   try {
-    const headers = { ':method': 'POST', 'idempotency-key': 'k', 'content-length': 0 };
+    const headers = { ':method': 'POST', 'content-length': 0 };
     const stream = session.request(headers).end();
     const { raw } = await entered;
     stream.destroy();
@@ -32,6 +31,7 @@ async function cancelDuring(served: { app: FastifyInstance; entered: Promise<Fas
   }
 }
 
+// test/endings has the endings that all frameworks share. These are Fastify's own.
 for (const form of ['hook', 'wrapper', 'table']) {
   describe(`a request on Fastify, locked by the ${form}`, () => {
     const newSite = useFastify();
@@ -39,7 +39,7 @@ for (const form of ['hook', 'wrapper', 'table']) {
     afterEach(() => sinon.restore());
 
     async function mount(handler: Handler, lockOptions = {}, serverOptions = {}) {
-      const { app, site, locker } = newSite(serverOptions);
+      const { app, site, locker } = newSite(serverOptions, { watchdogTimeout: 200 });
       const options = { key: 'k', ...lockOptions };
       if (form === 'table') await app.register(lockRoutes(locker, [{ path: '/', ...options }]));
       const preHandler = form === 'hook' ? lockAction(locker, options) : [];
@@ -72,7 +72,6 @@ for (const form of ['hook', 'wrapper', 'table']) {
     }
 
     const answers: Record<string, [Finish, status: number]> = {
-      'returns a value': [() => ({ id: 1 }), 200],
       'returns nothing': [(reply) => void reply.code(204), 204],
       'returns what send returns': [(reply) => reply.code(201).send({}), 201],
       'returns reply and sends later': [
@@ -80,8 +79,6 @@ for (const form of ['hook', 'wrapper', 'table']) {
         200,
       ],
       'returns a Response without a body': [() => new Response(null, { status: 202 }), 202],
-      'hijacks the reply': [(reply) => void reply.hijack().raw.end('raw'), 200],
-      throws: [() => Promise.reject(failure), 500],
     };
     for (const [how, [finish, status]] of Object.entries(answers)) {
       for (const client of ['stays', 'has left']) {
@@ -100,8 +97,6 @@ for (const form of ['hook', 'wrapper', 'table']) {
     }
 
     const streams: Record<string, Finish> = {
-      'a stream': () => openStream(),
-      'a stream through send': (reply) => reply.send(openStream()),
       'a web stream': () => openWebStream(),
       'a web stream through send': (reply) => reply.send(openWebStream()),
       'a Response': () => new Response(openWebStream()),
@@ -127,17 +122,6 @@ for (const form of ['hook', 'wrapper', 'table']) {
         expect(await served.site.isHeld()).to.be.false;
       });
     }
-
-    it('frees its key when the stream fails', async () => {
-      const source = openStream();
-      const { site, resume } = await serve((reply) => reply.send(source), { cooldown });
-      const client = await site.open();
-      resume();
-      await until(() => client.received.includes('first'));
-      source.destroy(failure);
-      await site.expectAllReleased();
-      expect(await site.isHeld()).to.be.false;
-    });
 
     it('frees its key when the client has all of a declared length, and leaves', async () => {
       const send: Finish = (reply) => reply.header('content-length', 5).send(openStream());
@@ -170,28 +154,6 @@ for (const form of ['hook', 'wrapper', 'table']) {
       void (await returned.opened).reply.send({});
       await served.site.expectAllReleased();
     });
-
-    it('frees its key after a throw behind hijack, once the client gives up', async () => {
-      const served = await serve((reply) => (reply.hijack(), Promise.reject(failure)));
-      served.resume();
-      await leaveDuring(served);
-      await served.site.expectAllReleased();
-    });
-
-    for (const when of ['at once', 'after an await']) {
-      it(`keeps its key for work after a send that comes ${when}`, async () => {
-        const work = gate();
-        const sendAndWork: Finish = async (reply) => {
-          if (when !== 'at once') await nextTurn();
-          void reply.send({});
-          await work.opened;
-        };
-        const { site } = await mount(async (_request, reply) => sendAndWork(reply));
-        expect([(await site.send()).status, await site.isHeld()]).to.eql([200, true]);
-        work.open();
-        await site.expectAllReleased();
-      });
-    }
 
     it('sends once when the client leaves during an async onSend hook', async () => {
       const served = await serve(() => ({ id: 1 }));
@@ -239,11 +201,13 @@ for (const form of ['hook', 'wrapper', 'table']) {
       expect(await Promise.race([entered, nextTurn('did not run')])).to.equal('did not run');
     });
 
-    for (const how of ['returns a value', 'throws', 'hijacks the reply']) {
+    const lateEndings: Record<string, Finish> = {
+      'returns a value': () => ({ id: 1 }),
+      throws: () => Promise.reject(failure),
+      'hijacks the reply': (reply) => void reply.hijack(),
+    };
+    for (const [how, finish] of Object.entries(lateEndings)) {
       it(`keeps its key after the 503 of handlerTimeout, until the handler ${how}`, async () => {
-        const finish: Finish = how.startsWith('hijacks')
-          ? (reply) => void reply.hijack()
-          : answers[how]![0];
         const clock = sinon.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
         const { site, entered, resume } = await serve(finish, {}, { handlerTimeout: 5000 });
         const answer = site.send('/', { method: 'get' });
@@ -281,32 +245,6 @@ describe('a request on Fastify whose HTTP/2 stream is cancelled', () => {
     exit.open();
     await site.expectAllReleased();
   });
-
-  const results: Record<string, [() => unknown, status: number]> = {
-    'a short body': [() => 'paid', 201],
-    'a long body': [() => 'x'.repeat(100_000), 410],
-    'an error': [() => Promise.reject(failure), 500],
-    'an open stream': [openStream, 410],
-    'an open web stream': [openWebStream, 410],
-  };
-  for (const [what, [result, status]] of Object.entries(results)) {
-    it(`gives the retry ${status} after ${what}`, async () => {
-      const { app, site, locker } = newSite({ http2: true } as never);
-      const [entry, exit] = [gate<FastifyRequest>(), gate()];
-      const preHandler = idempotent(locker, { scope: 'shop' });
-      app.post('/', { preHandler }, (request, reply) => {
-        entry.open(request);
-        return exit.opened.then(() => (void reply.code(201), result()));
-      });
-      await cancelDuring({ app, entered: entry.opened });
-      exit.open();
-      await site.expectAllReleased();
-      const headers = { 'idempotency-key': 'k' };
-      const retry = await app.inject({ method: 'POST', url: '/', headers });
-      expect(retry.statusCode).to.equal(status);
-      if (status === 201) expect(retry.body).to.equal('paid');
-    });
-  }
 });
 
 describe('a handler that lockAction wraps, on Fastify', () => {
@@ -324,23 +262,6 @@ describe('a handler that lockAction wraps, on Fastify', () => {
     expect([self === app, await site.isHeld()]).to.eql([true, true]);
     void reply.code(201).send({ late: true });
     expect(await answer).to.deep.include({ status: 201, body: { late: true } });
-    await site.expectAllReleased();
-  });
-
-  it('keeps the key for its work after the response', async () => {
-    const { app, site, locker } = newSite();
-    const work = gate();
-    const handler = lockAction(locker, { key: 'k' }, async (_request, reply) => {
-      await reply.send(new PassThrough().end('done'));
-      await work.opened;
-    });
-    app.post('/', handler);
-    await (
-      await site.open(rawRequest('/', 'POST', 'Connection: close'))
-    ).closed;
-    await nextTurn();
-    expect(await site.isHeld()).to.be.true;
-    work.open();
     await site.expectAllReleased();
   });
 });

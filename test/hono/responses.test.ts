@@ -1,19 +1,15 @@
 import { once } from 'node:events';
-import { connect, createServer } from 'node:http2';
-import type { AddressInfo } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { getRequestListener } from '@hono/node-server';
 import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import { expect } from 'chai';
 import type { Context } from 'hono';
 import { compress } from 'hono/compress';
 import { cors } from 'hono/cors';
-import { stream } from 'hono/streaming';
 import { timeout } from 'hono/timeout';
 import sinon from 'sinon';
 import { lockAction } from '../../src/adapters/hono/index.js';
 import { rawRequest } from '../http/support/site.js';
-import { aborted, gate, until } from '../support/wait.js';
+import { gate, until } from '../support/wait.js';
 import { openWebStream, useHono } from './support.js';
 
 const cooldown = 60_000;
@@ -35,15 +31,13 @@ async function leave(client: { leave(): void }, c: Context) {
   await once(c.env.outgoing, 'close');
 }
 
+// test/endings has the endings that all frameworks share. These are Hono's own.
 describe('a request on Hono', () => {
   const newSite = useHono();
   afterEach(() => sinon.restore());
 
   const endings: Record<string, [(c: Context) => unknown, status: number]> = {
-    'returns JSON': [(c) => c.json({ text: 'x'.repeat(2000) }), 200],
-    'returns no body': [(c) => c.body(null, 204), 204],
     'returns a 400': [(c) => c.json({}, 400), 400],
-    'throws an Error': [() => Promise.reject(failure), 500],
     'throws something else': [() => Promise.reject('text'), 500],
     'returns nothing': [() => {}, 500],
   };
@@ -65,69 +59,6 @@ describe('a request on Hono', () => {
     }
   }
 
-  it('keeps a second stream out until the first has been drained', async () => {
-    const { app, site, locker } = newSite();
-    const work = gate();
-    app.post('/', lockAction(locker, { key: 'k' }), (c) =>
-      stream(c, (out) => out.write('first').then(() => work.opened)),
-    );
-    const client = await site.open();
-    await until(() => client.received.includes('first'));
-    expect((await site.send()).status).to.equal(429);
-    work.open();
-    await site.expectAllReleased();
-  });
-
-  it('frees its key when its stream fails', async () => {
-    sinon.stub(console, 'error');
-    const { app, site, locker } = newSite();
-    const { body, controller } = openWebStream();
-    app.post('/', lockAction(locker, { key: 'k', cooldown }), (c) => c.body(body));
-    const client = await site.open();
-    await until(() => client.received.includes('first'));
-    controller.error(failure);
-    await site.expectAllReleased();
-    expect(await site.isHeld()).to.be.false;
-  });
-
-  it('frees its key, and tells the job, when a stream is returned after the client left', async () => {
-    const { app, site, locker } = newSite();
-    const { handler, entered, resume } = paused((c) => c.body(openWebStream().body));
-    app.post('/', lockAction(locker, { key: 'k', cooldown }), handler);
-    await leave(await site.open(), await entered);
-    resume();
-    await aborted((await entered).get('lock')!.signal);
-    await site.expectAllReleased();
-    expect(await site.isHeld()).to.be.false;
-  });
-
-  it('waits for the job behind a stream that was given to waitUntil', async () => {
-    const { app, site, locker } = newSite();
-    const [entered, work] = [gate<Context>(), gate()];
-    app.post('/', lockAction(locker, { key: 'k' }), (c) =>
-      stream(c, (out) => {
-        const job = out.write('first').then(() => (entered.open(c), work.opened));
-        c.get('lock')!.waitUntil(job);
-        return job;
-      }),
-    );
-    await leave(await site.open(), await entered.opened);
-    expect(await site.isHeld()).to.be.true;
-    work.open();
-    await site.expectAllReleased();
-  });
-
-  it('tells the job behind a stream() when its client leaves', async () => {
-    const { app, site, locker } = newSite();
-    const entered = gate<Context>();
-    app.post('/', lockAction(locker), (c) =>
-      stream(c, (out) => out.write('first').then(() => (entered.open(c), gate().opened))),
-    );
-    await leave(await site.open(), await entered.opened);
-    await aborted((await entered.opened).get('lock')!.signal);
-    await site.expectAllReleased();
-  });
-
   for (const when of ['before', 'after']) {
     it(`waits for its own end() if the client leaves ${when} RESPONSE_ALREADY_SENT`, async () => {
       const { app, site, locker } = newSite();
@@ -138,25 +69,6 @@ describe('a request on Hono', () => {
       resume();
       expect(await site.isHeld()).to.be.true;
       (await entered).env.outgoing.end();
-      await site.expectAllReleased();
-    });
-  }
-
-  for (const where of ['before', 'after']) {
-    it(`${where === 'before' ? 'keeps' : 'loses'} its key at the 504 of a timeout() ${where} the lock`, async () => {
-      const { app, site, locker } = newSite();
-      const { handler, entered, resume } = paused((c) => c.json({}));
-      const order = [timeout(5000), lockAction(locker, { key: 'k' })] as const;
-      app.use(...(where === 'before' ? order : order.toReversed()));
-      app.post('/', handler);
-      const clock = sinon.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
-      const answer = site.send();
-      const { signal } = (await entered).get('lock')!;
-      clock.tick(5000);
-      clock.restore();
-      expect([(await answer).status, await site.isHeld()]).to.eql([504, where === 'before']);
-      expect(signal.aborted).to.equal(where === 'after');
-      resume();
       await site.expectAllReleased();
     });
   }
@@ -180,25 +92,6 @@ describe('a request on Hono', () => {
       return c.json([...(await Promise.all([pay(), pay()])), await pay()]);
     });
     expect((await site.send('/batch')).body).to.eql([200, 429, 200]);
-  });
-
-  it('holds its key over HTTP/2 until the handler of a cancelled stream returns', async () => {
-    const { app, site, locker } = newSite();
-    const { handler, entered, resume } = paused((c) => c.json({}));
-    app.post('/', lockAction(locker, { key: 'k' }), handler);
-    const server = createServer(getRequestListener(app.fetch)).listen(0, '127.0.0.1');
-    await once(server, 'listening');
-    const session = connect(`http://127.0.0.1:${(server.address() as AddressInfo).port}`);
-    try {
-      const request = session.request({ ':method': 'POST' }).end();
-      await leave({ leave: () => request.destroy() }, await entered);
-      expect(await site.isHeld()).to.be.true;
-      resume();
-      await site.expectAllReleased();
-    } finally {
-      session.destroy();
-      server.close();
-    }
   });
 
   it('earns no cooldown if earlier middleware makes a 500 of its response', async () => {

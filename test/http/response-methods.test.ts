@@ -1,4 +1,3 @@
-import { Readable } from 'node:stream';
 import { expect } from 'chai';
 import type { Handler } from './support/frameworks.js';
 import { onEachFramework, rawRequest } from './support/site.js';
@@ -11,7 +10,6 @@ const scenarios: Record<string, Handler> = {
     reply();
     throw Object.assign(new Error('late'), { stack: 'late' });
   },
-  'a stream': ({ stream }) => void stream(Readable.from(['a', 'b'])),
   chunks: ({ raw, res }) => [
     raw().write('a'),
     res.headersSent,

@@ -1,4 +1,3 @@
-import { PassThrough } from 'node:stream';
 import { HttpException, Next, Param, Post, Redirect, Res, Sse } from '@nestjs/common';
 import { StreamableFile, UseInterceptors, ParseIntPipe } from '@nestjs/common';
 import { FastifyAdapter, type NestFastifyApplication } from '@nestjs/platform-fastify';
@@ -10,11 +9,12 @@ import * as forFastify from '../../src/adapters/fastify/index.js';
 import { CurrentLock, LockAction } from '../../src/adapters/nestjs/index.js';
 import type { Lock } from '../../src/index.js';
 import { openStream, rawRequest } from '../http/support/site.js';
-import { aborted, gate, until } from '../support/wait.js';
+import { gate, until } from '../support/wait.js';
 import { abandon, addRoute, interceptor, nestOf, onEachPlatform, serve, slow } from './support.js';
 
 const lock = (options = {}) => LockAction({ key: 'k', ...options });
 
+// test/endings has the endings that all frameworks share. These are Nest's own.
 onEachPlatform('the lock of a route', (newSite, { name }) => {
   it('covers a handler that is not async, a redirect, and a handler that returns nothing', async () => {
     const site = newSite();
@@ -27,18 +27,6 @@ onEachPlatform('the lock of a route', (newSite, { name }) => {
     await site.expectAllReleased(3);
   });
 
-  for (const [what, result] of Object.entries({ 'a value': {}, nothing: undefined })) {
-    it(`outlasts its client until the handler returns ${what}`, async () => {
-      const site = newSite();
-      const work = slow(() => result);
-      serve(site, [lock()], [], work.handler);
-      await abandon(site, work.entered);
-      expect(await site.isHeld()).to.be.true;
-      work.resume();
-      await site.expectAllReleased();
-    });
-  }
-
   it('covers what an interceptor does after the handler, such as a commit', async () => {
     const site = newSite();
     const commit = slow();
@@ -50,20 +38,6 @@ onEachPlatform('the lock of a route', (newSite, { name }) => {
   });
 
   for (const client of ['stays', 'leaves']) {
-    it(`waits for a handler that answers later through @Res, whose client ${client}`, async () => {
-      const site = newSite();
-      const taken = gate<() => void>();
-      serve(site, [lock()], [Res()], (res: { send(text: string): void }) => {
-        taken.open(() => void res.send('later'));
-      });
-      if (client === 'leaves') await abandon(site, taken.opened);
-      else await site.open();
-      const send = await taken.opened;
-      expect(await site.isHeld()).to.be.true;
-      send();
-      await site.expectAllReleased();
-    });
-
     it(`waits for a handler that returns its @Res and answers later, whose client ${client}`, async () => {
       const site = newSite();
       const taken = gate<() => void>();
@@ -90,18 +64,6 @@ onEachPlatform('the lock of a route', (newSite, { name }) => {
       work.resume();
       await site.expectAllReleased();
       if (connection) await until(() => connection.received.endsWith('\r\n\r\nlast'));
-    });
-
-    it(`lasts as long as a StreamableFile, whose client ${client}`, async () => {
-      const site = newSite();
-      const source = openStream();
-      serve(site, [lock()], [], () => new StreamableFile(source));
-      const connection = await site.open();
-      await until(() => connection.received.includes('first'));
-      expect(await site.isHeld()).to.be.true;
-      if (client === 'leaves') connection.leave();
-      else source.end();
-      await site.expectAllReleased();
     });
 
     it(`lasts as long as an event stream, whose client ${client}`, async () => {
@@ -171,16 +133,6 @@ onEachPlatform('the lock of a route', (newSite, { name }) => {
     source.destroy(new Error('The disk failed'));
     await site.expectAllReleased();
     expect(await site.isHeld()).to.be.false;
-  });
-
-  it('ends when a StreamableFile is returned after its client left', async () => {
-    const site = newSite();
-    const work = slow<[Lock]>(() => new StreamableFile(new PassThrough()));
-    serve(site, [lock()], [CurrentLock()], work.handler);
-    await abandon(site, work.entered);
-    work.resume();
-    await site.expectAllReleased();
-    expect(await aborted((await work.entered)[0].signal)).to.include({ code: 'LOCK_LOST' });
   });
 
   it('ends with an Observable that fails or is empty', async () => {

@@ -11,10 +11,10 @@ import sinon from 'sinon';
 import { WebSocket } from 'ws';
 import { lockRoutes } from '../../src/adapters/express/index.js';
 import { createLocker } from '../../src/index.js';
-import { aborted, gate, until } from '../support/wait.js';
+import { gate } from '../support/wait.js';
 import { needs } from './support/capabilities.js';
 import type { Call } from './support/frameworks.js';
-import { leave, onEachFramework, openStream, paused, rawRequest } from './support/site.js';
+import { leave, onEachFramework, paused, rawRequest } from './support/site.js';
 
 const HALF_AN_UPLOAD = `${rawRequest('/', 'POST', 'Content-Length: 1000')}some bytes`;
 const WHOLE_UPLOAD = `${rawRequest('/', 'POST', 'Content-Length: 3')}all`;
@@ -124,20 +124,6 @@ onEachFramework('the end of a request', (newSite, { handle }) => {
     expect([call.lock.signal.aborted, await site.isHeld()]).to.eql([false, true]);
     clock.restore();
     resume();
-    await site.expectAllReleased();
-  });
-
-  it('tells the job behind a stream that its client has left, as the key is released', async () => {
-    const site = newSite();
-    const entered = gate<Call>();
-    const stream = (call: Call) => (entered.open(call), call.stream(openStream()));
-    site.serve(site.lock(), handle(stream));
-    const client = await site.open();
-    const { signal } = (await entered.opened).lock;
-    await until(() => client.received.includes('first'));
-    expect(signal.aborted).to.be.false;
-    client.leave();
-    expect(await aborted(signal)).to.include({ code: 'LOCK_LOST' });
     await site.expectAllReleased();
   });
 

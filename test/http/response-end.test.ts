@@ -1,20 +1,15 @@
-import { PassThrough, Readable } from 'node:stream';
+import { Readable } from 'node:stream';
 import { expect } from 'chai';
 import sinon from 'sinon';
-import { gate, until } from '../support/wait.js';
+import { gate } from '../support/wait.js';
 import type { Handler } from './support/frameworks.js';
 import { onEachFramework, paused } from './support/site.js';
 
 const failure = new Error('from the handler');
 
-onEachFramework('release, with a client that stays', (newSite, { handle, family }) => {
+onEachFramework('the release at the end of a response', (newSite, { handle, family }) => {
   const endings: Record<string, [Handler, status: number]> = {
-    'a body': [({ reply }) => reply(), 200],
-    'no content': [({ reply }) => reply({}, 204), 204],
-    'an error status': [({ reply }) => reply({}, 422), 422],
-    'a rejection': [() => Promise.reject(failure), 500],
     'no route that answers': [({ next }) => next(), 404],
-    'a stream': [({ stream }) => stream(Readable.from(['a', 'b'])), 200],
     'end called twice': [({ raw }) => void raw().end('a').end(), 200],
   };
   for (const [ending, [finish, status]] of Object.entries(endings)) {
@@ -44,18 +39,6 @@ onEachFramework('release, with a client that stays', (newSite, { handle, family 
     );
     expect((await site.send()).status).to.equal(500);
     expect(site.app.errors).to.eql([failure]);
-    await site.expectAllReleased();
-  });
-
-  it('waits for the end of a streamed body', async () => {
-    const site = newSite();
-    const source = new PassThrough();
-    site.serve(site.lock({}, ({ stream }) => void stream(source)));
-    const client = await site.open();
-    source.write('first');
-    await until(() => client.received.includes('first'));
-    expect(await site.isHeld()).to.be.true;
-    source.end();
     await site.expectAllReleased();
   });
 
@@ -118,16 +101,6 @@ onEachFramework('release, with a client that stays', (newSite, { handle, family 
     expect(await site.isHeld()).to.be.true;
     resume();
     expect((await answer).text).to.equal('second try');
-    await site.expectAllReleased();
-  });
-
-  it('waits for a wrapped handler that works on after its response', async () => {
-    const site = newSite();
-    const work = gate();
-    site.serve(site.lock({}, ({ raw }) => raw().end() && work.opened));
-    expect((await site.send()).status).to.equal(200);
-    expect((await site.send()).status).to.equal(429);
-    work.open();
     await site.expectAllReleased();
   });
 
