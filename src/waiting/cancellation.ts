@@ -2,19 +2,19 @@ import { Timer } from '../support/timer.js';
 
 /** Cancels one acquisition. With an AbortController, a lock takes about 20% more CPU on Node 20. */
 export class Cancellation {
-  #cancelled = false;
-  #reason: unknown;
+  isCancelled = false;
+  reason: unknown;
   #listeners: Set<(reason: unknown) => void> | undefined;
 
   cancel(reason: unknown): void {
-    if (this.#cancelled) return;
-    this.#cancelled = true;
-    this.#reason = reason;
+    if (this.isCancelled) return;
+    this.isCancelled = true;
+    this.reason = reason;
     this.#listeners?.forEach((listener) => listener(reason));
   }
 
   throwIfCancelled(): void {
-    if (this.#cancelled) throw this.#reason;
+    if (this.isCancelled) throw this.reason;
   }
 
   /** Returns a function that removes the listener. */

@@ -27,7 +27,7 @@ const POLL_MS = 1000;
  */
 type State = 'idle' | 'asking' | 'outdated' | 'releasing' | 'yielding' | 'closed';
 
-/** This process's waiters for one key and kind, in order of arrival. The first asks the store. */
+/** This process's waiters for one key, kind and limit, in order of arrival. The first asks. */
 export class WaitQueue {
   /** Why the key could not be had at the last reply. Undefined before the first. */
   refusal: Refusal | undefined;
@@ -56,14 +56,24 @@ export class WaitQueue {
     return this.#waiters.length;
   }
 
+  /** Takes in the first waiter, whose claim has been sent and is answered by `reply`. */
+  start(options: WaitOptions, reply: Promise<Outcome>): Promise<QueuedGrant | Refusal> {
+    const outcome = this.join(options);
+    const waiter = this.#waiters[0]!;
+    this.#ask(() => reply);
+    // The claim may have been on its way for some time.
+    waiter.isOverdue = performance.now() >= options.deadline;
+    if (options.cancellation.isCancelled) waiter.reject(options.cancellation.reason);
+    return outcome;
+  }
+
   join(options: WaitOptions): Promise<QueuedGrant | Refusal> {
     const waiter: Waiter = new Waiter(
       options,
       () => this.#timeOut(waiter),
       () => this.#remove(waiter),
     );
-    // The queue's first attempt belongs to its caller, so it stays in that caller's async context.
-    if (this.#waiters.push(waiter) === 1) this.#ask(() => this.#store.acquire(this.#firstClaim));
+    this.#waiters.push(waiter);
     return waiter.outcome;
   }
 

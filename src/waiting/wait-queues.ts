@@ -1,21 +1,73 @@
-import { KINDS, type Kind } from '../stores/kinds.js';
-import type { Claim, Refusal, Released, ReleaseOptions, Store } from '../stores/store.js';
+import { KINDS } from '../stores/kinds.js';
+import type { Claim, Outcome, Refusal, Released, ReleaseOptions, Store } from '../stores/store.js';
+import { detached } from '../support/async-context.js';
 import type { QueuedGrant } from './hand-off.js';
 import { WaitQueue } from './wait-queue.js';
 import type { WaitOptions } from './waiter.js';
 
-/** Every wait queue over one store: one for each key and kind that has waiters. */
+/** The claim of a call that is alone with its key in this process, and so has no queue yet. */
+interface FirstAttempt {
+  readonly claim: Claim;
+  readonly options: WaitOptions;
+  readonly reply: Promise<Outcome>;
+  /** Set once the call has had to join a queue after all. */
+  queued: Promise<QueuedGrant | Refusal> | undefined;
+}
+
+/** Every wait queue over one store: one for each key, kind and limit that has waiters. */
 export class WaitQueues {
   readonly #store: Store;
-  readonly #queues = new Map<string, Map<Kind, WaitQueue>>();
+  readonly #queues = new Map<string, Map<string, WaitQueue>>();
+  readonly #firstAttempts = new Map<string, FirstAttempt>();
 
   constructor(store: Store) {
     this.#store = store;
   }
 
-  /** A call joins the queue before its first attempt, so that no later call can overtake it. */
-  async acquire(options: WaitOptions): Promise<QueuedGrant | Refusal> {
-    let claim = options.newClaim();
+  /** A call has its place before its first attempt, so that no later call can overtake it. */
+  acquire(options: WaitOptions): Promise<QueuedGrant | Refusal> {
+    const claim = options.newClaim();
+    const mayWait = options.maxWaiters > 0 && performance.now() < options.deadline;
+    if (mayWait && !this.#queuesOn(claim.key)) return this.#attemptFirst(claim, options);
+    return this.#wait(claim, options);
+  }
+
+  release(grant: QueuedGrant, options: ReleaseOptions): Promise<Released> {
+    const queues = this.#queuesOn(grant.claim.key);
+    const queue = queues?.get(queueNameOf(grant.claim));
+    if (!queue) return this.#store.release(grant.claim, options);
+    const others = [...queues!.values()].filter((each) => each !== queue);
+    return queue.release(grant, options, others);
+  }
+
+  /**
+   * Most keys are free, so the queue is built only when the claim fails or another call comes.
+   * With a queue for every call, 64 callers on free keys get about half of the rate.
+   */
+  #attemptFirst(claim: Claim, options: WaitOptions): Promise<QueuedGrant | Refusal> {
+    const reply = this.#store.acquire(claim);
+    const first: FirstAttempt = { claim, options, reply, queued: undefined };
+    this.#firstAttempts.set(claim.key, first);
+    return reply.then(
+      (outcome) => {
+        if (first.queued || !outcome.granted) return this.#enqueue(first);
+        this.#firstAttempts.delete(claim.key);
+        return outcome;
+      },
+      () => this.#enqueue(first),
+    );
+  }
+
+  #enqueue(first: FirstAttempt): Promise<QueuedGrant | Refusal> {
+    if (first.queued) return first.queued;
+    this.#firstAttempts.delete(first.claim.key);
+    first.queued = detached(() => this.#open(first.claim).start(first.options, first.reply));
+    // Its caller gets it only with the reply, and a cancellation can come sooner.
+    first.queued.catch(() => {});
+    return first.queued;
+  }
+
+  async #wait(claim: Claim, options: WaitOptions): Promise<QueuedGrant | Refusal> {
     let refusal = this.#queueFor(claim)?.refusal;
     if (!refusal && this.#asksAlone(claim, options)) {
       const outcome = await this.#store.acquire(claim);
@@ -26,14 +78,10 @@ export class WaitQueues {
     options.cancellation.throwIfCancelled();
     if (refusal && options.isAnswer?.(refusal)) return refusal;
     if (refusal && this.#isFull(claim, options)) return { ...refusal, final: true };
-    return await (this.#queueFor(claim) ?? this.#open(claim)).join(options);
-  }
-
-  release(grant: QueuedGrant, options: ReleaseOptions): Promise<Released> {
-    const queue = this.#queueFor(grant.claim);
-    if (!queue) return this.#store.release(grant.claim, options);
-    const others = this.#queuesOn(grant.claim).filter((each) => each !== queue);
-    return queue.release(grant, options, others);
+    const queue = this.#queueFor(claim);
+    if (queue) return await queue.join(options);
+    // The queue's first attempt belongs to its caller, so it stays in that caller's async context.
+    return await this.#open(claim).start(options, this.#store.acquire(claim));
   }
 
   /**
@@ -45,25 +93,35 @@ export class WaitQueues {
     return KINDS[claim.kind].isReadOnly && this.#queueFor(claim) !== undefined;
   }
 
-  #isFull(claim: Claim, { maxWaiters }: WaitOptions): boolean {
-    return this.#queuesOn(claim).reduce((sum, { length }) => sum + length, 0) >= maxWaiters;
+  #isFull({ key }: Claim, { maxWaiters }: WaitOptions): boolean {
+    const queues = [...(this.#queuesOn(key)?.values() ?? [])];
+    return queues.reduce((sum, { length }) => sum + length, 0) >= maxWaiters;
   }
 
-  #queueFor({ key, kind }: Claim): WaitQueue | undefined {
-    return this.#queues.get(key)?.get(kind);
+  #queueFor(claim: Claim): WaitQueue | undefined {
+    return this.#queuesOn(claim.key)?.get(queueNameOf(claim));
   }
 
-  #queuesOn({ key }: Claim): WaitQueue[] {
-    return [...(this.#queues.get(key)?.values() ?? [])];
+  /** A first attempt that is on its way gets its queue here, because its call is not alone. */
+  #queuesOn(key: string): Map<string, WaitQueue> | undefined {
+    const first = this.#firstAttempts.get(key);
+    if (first) void this.#enqueue(first);
+    return this.#queues.get(key);
   }
 
   #open(claim: Claim): WaitQueue {
-    const byKind = this.#queues.get(claim.key) ?? new Map<Kind, WaitQueue>();
+    const name = queueNameOf(claim);
+    const queues = this.#queues.get(claim.key) ?? new Map<string, WaitQueue>();
     const queue = new WaitQueue(this.#store, claim, () => {
-      byKind.delete(claim.kind);
-      if (byKind.size === 0) this.#queues.delete(claim.key);
+      queues.delete(name);
+      if (queues.size === 0) this.#queues.delete(claim.key);
     });
-    this.#queues.set(claim.key, byKind.set(claim.kind, queue));
+    this.#queues.set(claim.key, queues.set(name, queue));
     return queue;
   }
+}
+
+/** A waiter with a higher limit must not stand behind one for whom the key is full. */
+function queueNameOf({ kind, permits }: Claim): string {
+  return `${kind}:${permits}`;
 }

@@ -41,6 +41,36 @@ describe('the order of waiters', () => {
     await fc.assert(property, { seed: 1, numRuns: 20 });
   });
 
+  it('is that of arrival too when calls come while a first claim is on its way', async () => {
+    const calls = fc.array(fc.record({ gap: fc.nat(12), ms: fc.nat(12) }), { maxLength: 12 });
+    const property = fc.asyncProperty(calls, fc.nat(15), async (each, heldMs) => {
+      const locker = memoryLocker({ defaults: PATIENT });
+      const holder = await locker.lock('k');
+      delayReplies(locker, 5);
+      setTimeout(() => holder.unlock(), heldMs);
+      const order: number[] = [];
+      for (const [place, { gap, ms }] of each.entries()) {
+        if (gap > 0) await clock.pass(gap);
+        void locker.withLock('k', () => order.push(place) && ms && work(ms));
+      }
+      // This is less than the time between two polls, so no release may be missed.
+      await clock.pass(500);
+      expect([order, clock.timers()]).to.eql([[...each.keys()], 0]);
+    });
+    await fc.assert(property, { seed: 1, numRuns: 100 });
+  });
+
+  it('passes over a first caller that was cancelled while its claim was on its way', async () => {
+    const locker = memoryLocker({ defaults: PATIENT });
+    delayReplies(locker, 5);
+    const controller = new AbortController();
+    const first = track(locker.lock('k', { signal: controller.signal }));
+    controller.abort('stop');
+    const second = track(locker.withLock('k', () => {}));
+    await clock.pass(30);
+    expect([first.state, second.state, clock.timers()]).to.eql(['stop', 'granted', 0]);
+  });
+
   /** How many of 50 queued writers run before a reader, who waits in a queue of its own. */
   async function writersBeforeReader(workMs: number) {
     const locker = memoryLocker({ defaults: PATIENT });

@@ -1,6 +1,6 @@
 import { getEventListeners } from 'node:events';
 import { expect } from 'chai';
-import { memoryLocker, track, withFakeClock } from './in-memory.js';
+import { delayReplies, memoryLocker, track, withFakeClock } from './in-memory.js';
 
 describe('waiting', () => {
   const clock = withFakeClock();
@@ -14,6 +14,18 @@ describe('waiting', () => {
     await Promise.all(turns);
     expect(order).to.deep.equal([...turns.keys()]);
     expect(clock.timers()).to.equal(0);
+  });
+
+  it('sets no timer for a free key, and refuses with a first reply that comes too late', async () => {
+    const locker = memoryLocker();
+    await locker.lock('taken');
+    delayReplies(locker, 50);
+    const before = clock.timers();
+    const calls = ['free', 'taken'].map((key) => track(locker.lock(key, { timeOut: 10 })));
+    await clock.pass(1);
+    expect(clock.timers() - before, 'one timer for each delayed reply').to.equal(2);
+    await clock.pass(49);
+    expect(calls.map(({ state }) => state)).to.eql(['granted', 'LOCK_BUSY']);
   });
 
   it('gives each retry the whole timeOut, with sleepMills between, and one busy event', async () => {
