@@ -1,6 +1,8 @@
 import { redisKeys, type Policy } from '../options/policy.js';
+import { KINDS } from '../stores/kinds.js';
 import { StoreError, type Claim, type Refusal, type Store } from '../stores/store.js';
-import { ListeningTimer, Timer } from '../support/timer.js';
+import { Clock } from '../support/clock.js';
+import { Timer } from '../support/timer.js';
 import { Cancellation } from '../waiting/cancellation.js';
 import type { QueuedGrant } from '../waiting/hand-off.js';
 import type { WaitQueues } from '../waiting/wait-queues.js';
@@ -28,6 +30,11 @@ export interface Question {
   readonly isAnswer: (refusal: Refusal) => boolean;
 }
 
+export interface AcquisitionPolicy extends Policy {
+  /** Gives the owner ids, if they are not the locker's own. */
+  readonly newOwner?: () => string;
+}
+
 /** Who asks for a lock. */
 export interface Caller {
   /** The locks whose keys it may re-enter. */
@@ -42,7 +49,7 @@ export interface Caller {
 
 /** One call's attempts to get all of its keys, or none. */
 export class Acquisition {
-  readonly policy: Policy;
+  readonly policy: AcquisitionPolicy;
   readonly keys: readonly string[];
   readonly caller: Caller;
   readonly startedAt = performance.now();
@@ -61,7 +68,7 @@ export class Acquisition {
   constructor(
     host: AcquisitionHost,
     keys: string[],
-    policy: Policy,
+    policy: AcquisitionPolicy,
     caller: Caller,
     question?: Question,
   ) {
@@ -122,6 +129,7 @@ export class Acquisition {
           return refusal;
         }
         if (this.keys.length > 1 && this.policy.waitMs > 0) await this.#restartLeases();
+        if (this.keys.length > 1 && KINDS[this.policy.kind].hasToken) await this.#levelTokens();
         for (const { lease } of this.#taken) lease.checkExpiry();
         const broken = this.#taken.find(isBroken);
         if (!broken) return undefined;
@@ -141,9 +149,9 @@ export class Acquisition {
     const { policy, cancellation } = this;
     const { store, queues } = this.#host;
     const outer = findOuter(this.#host, this.caller.scope, key);
-    if (!outer && policy.waitMs === 0) return store.acquire(this.#newClaim(key));
+    if (!outer && policy.waitMs === 0) return store.acquire(this.#newClaim(key, deadline));
     const wait = {
-      newClaim: () => this.#newClaim(key),
+      newClaim: () => this.#newClaim(key, deadline),
       deadline,
       cancellation,
       maxWaiters: policy.maxWaiters,
@@ -156,17 +164,19 @@ export class Acquisition {
     });
   }
 
-  #newClaim(key: string): Claim {
-    const { kind, leaseMs, permits, minReplicas, waitMs, outlivesProcess } = this.policy;
+  #newClaim(key: string, deadline: number): Claim {
+    const { name, kind, leaseMs, permits, minReplicas, waitMs, outlivesProcess } = this.policy;
     return {
       key,
-      owner: this.#host.newOwner(),
+      owner: (this.policy.newOwner ?? this.#host.newOwner)(),
       kind,
       leaseMs,
       permits,
       minReplicas,
       outlivesProcess,
       waits: waitMs > 0,
+      waitsUntil: deadline,
+      name,
       fingerprint: this.#question?.fingerprint,
       unknownMs: this.#question?.unknownMs,
     };
@@ -195,6 +205,13 @@ export class Acquisition {
     this.cancellation.throwIfCancelled();
   }
 
+  /** A fenced lock has several keys if a UUID has several spellings. They must share one token. */
+  async #levelTokens(): Promise<void> {
+    const highest = Math.max(...this.#taken.map(({ lease }) => lease.token ?? 0));
+    await Promise.all(this.#taken.map(({ lease }) => lease.raiseToken(highest)));
+    this.cancellation.throwIfCancelled();
+  }
+
   /**
    * The store answers each command within redisTimeout. This holds the commands for all keys
    * together to that time too, counted from `deadline`. Returns a function that ends the limit.
@@ -208,9 +225,11 @@ export class Acquisition {
       const reason = this.#hasReply ? 'refused' : 'unreachable';
       this.cancellation.cancel(new StoreError(reason, message));
     };
-    let timer: Timer | ListeningTimer = Timer.foreground(deadline, () => {
-      timer = new ListeningTimer(redisTimeout, giveUp);
-    });
-    return () => timer.cancel();
+    let clock: Clock | undefined;
+    const timer = Timer.foreground(deadline, () => (clock = Clock.countDown(redisTimeout, giveUp)));
+    return () => {
+      timer.cancel();
+      clock?.stop();
+    };
   }
 }

@@ -2,10 +2,15 @@ import { addAbortListener } from 'node:events';
 import { busyError, closedError, configError, fromStoreError } from '../errors.js';
 import { isLockError, labelError, lostError, type LockError } from '../errors.js';
 import type { Lock } from '../lock.js';
-import type { Policy, Settings } from '../options/policy.js';
+import type { Settings } from '../options/policy.js';
 import type { Refusal, Store } from '../stores/store.js';
 import { WaitQueues } from '../waiting/wait-queues.js';
-import { Acquisition, type AcquisitionHost, type Question } from './acquisition.js';
+import {
+  Acquisition,
+  type AcquisitionHost,
+  type AcquisitionPolicy,
+  type Question,
+} from './acquisition.js';
 import type { Events } from './events.js';
 import { HeldLock, isBroken, type HeldKey, type Scope } from './held-lock.js';
 import { LockHandle } from './lock-handle.js';
@@ -77,21 +82,21 @@ export class Engine implements AcquisitionHost {
    */
   acquire(
     keys: string[],
-    policy: Policy,
+    policy: AcquisitionPolicy,
     scope: Scope,
     origin?: Visit | AbortSignal,
   ): Promise<HeldLock>;
   /** The same, but it resolves with a refusal that answers the question. */
   acquire(
     keys: string[],
-    policy: Policy,
+    policy: AcquisitionPolicy,
     scope: Scope,
     origin: Visit | AbortSignal | undefined,
     question: Question,
   ): Promise<HeldLock | Refusal>;
   async acquire(
     keys: string[],
-    policy: Policy,
+    policy: AcquisitionPolicy,
     scope: Scope,
     origin?: Visit | AbortSignal,
     question?: Question,

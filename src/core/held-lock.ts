@@ -1,7 +1,7 @@
 import { fromStoreError, labelError, lostError, type LockError } from '../errors.js';
 import type { Policy } from '../options/policy.js';
 import { KINDS } from '../stores/kinds.js';
-import type { Released, WorkRecord } from '../stores/store.js';
+import type { Claim, Released, WorkRecord } from '../stores/store.js';
 import type { Events, LockEvent } from './events.js';
 import type { Lease } from './lease.js';
 import type { ScopeStorage } from './scope.js';
@@ -61,12 +61,15 @@ export class HeldLock {
     this.host = host;
     this.policy = policy;
     this.keys = heldKeys.map(({ lease }) => lease.claim.key);
-    this.fencingToken = KINDS[policy.kind].hasToken ? heldKeys[0]!.lease.token : undefined;
+    this.fencingToken = KINDS[policy.kind].hasToken
+      ? Math.max(...heldKeys.map(({ lease }) => lease.token!))
+      : undefined;
     this.#heldKeys = heldKeys;
     this.#waitedMs = this.#grantedAt - startedAt;
     for (const { lease, lender } of heldKeys) {
       if (lender) (lender.#borrowers ??= new Set()).add(this);
       else lease.lock = this;
+      if (lease.doubt) this.abort(lease.doubt);
     }
   }
 
@@ -134,6 +137,15 @@ export class HeldLock {
     return Promise.allSettled(own.map(({ lease }) => lease.release(0, record)));
   }
 
+  /** Ends the lock for this process, and leaves its keys taken. Undefined if it has ended already. */
+  disown(): Claim[] | undefined {
+    this.#checkExpiry();
+    if (!this.isHeld) return undefined;
+    this.#released = Promise.resolve(false);
+    this.#end();
+    return this.#heldKeys.map(({ lease }) => lease.claim);
+  }
+
   /** Tells the holder. Its remaining keys stay taken until it finishes or they expire. */
   lose(error: LockError): void {
     if (!this.isHeld) return;
@@ -147,6 +159,7 @@ export class HeldLock {
     this.#abortReason ??= this.#label(reason);
     // This can run in the async context of another holder, whose locks a listener must not get.
     this.host.scopes.runOutside(() => this.#controller?.abort(this.#abortReason));
+    for (const nested of this.#borrowers ?? []) nested.abort(reason);
   }
 
   /** Calls `listener` when the lock is released or lost. */

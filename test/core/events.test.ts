@@ -32,7 +32,7 @@ describe('events', () => {
     const about = { keys: ['RedisLock:k'], name: 'orders', code: undefined };
     expect(seen).to.deep.equal([
       { event: 'acquired', ...about, waitedMs: 0 },
-      { event: 'busy', ...about, waitedMs: 0, code: 'LOCK_BUSY' },
+      { event: 'busy', busyKey: 'RedisLock:k', ...about, waitedMs: 0, code: 'LOCK_BUSY' },
       { event: 'released', ...about, waitedMs: 0, heldMs: 30 },
       { event: 'acquired', ...about, waitedMs: 30 },
       { event: 'lost', ...about, waitedMs: 30, heldMs: 49, code: 'LOCK_LOST' },
