@@ -83,6 +83,6 @@ export class Lease {
 const KEY_GONE = 'its key was deleted or taken over';
 
 /** A little early: timers fire late, and Redis's clock may run 100 parts in a million faster. */
-function trustedUntil(since: number, leaseMs: number): number {
+export function trustedUntil(since: number, leaseMs: number): number {
   return since + leaseMs - Math.min(leaseMs / 50, 10 + leaseMs / 10_000);
 }
