@@ -1,9 +1,11 @@
 import { EventEmitter } from 'node:events';
 import { Engine, ENGINE } from './core/engine.js';
 import { Events, type LockEvents } from './core/events.js';
-import type { HeldLock, Scope } from './core/held-lock.js';
+import type { Scope } from './core/held-lock.js';
+import { resumeHold, takeHold } from './core/holds.js';
 import { LockHandle } from './core/lock-handle.js';
-import { closedError, configError, fromStoreError, isLockError, labelError } from './errors.js';
+import { closedError, configError, fromStoreError, isLockError } from './errors.js';
+import { keyError, labelError } from './errors.js';
 import type { RunOnceOptions } from './idempotency/options.js';
 import { runOnce, type RunOnceResult } from './idempotency/run-once.js';
 import { checkKeyLength, literalKeys, toKeyText } from './keys/names.js';
@@ -22,6 +24,10 @@ import { RedisStore } from './stores/redis/redis-store.js';
 import type { LockInfo, Store } from './stores/store.js';
 
 type Keys = string | readonly string[];
+type HoldOptions = Omit<ManualOptions, 'cooldown' | 'owner' | 'permits' | 'mode'> & {
+  expireTime: number;
+  mode?: 'write';
+};
 type KeyOptions = Pick<ManualOptions, 'namespace'>;
 
 export interface Locker extends EventEmitter<LockEvents> {
@@ -41,7 +47,14 @@ export interface Locker extends EventEmitter<LockEvents> {
     work: (lock: Lock) => Result | PromiseLike<Result>,
     options?: RunOnceOptions,
   ): Promise<RunOnceResult<Result>>;
-  /** Who holds a key and for how long, or null if it is free. */
+  /**
+   * Takes keys for `expireTime`, on behalf of whoever has the token that it resolves with. The hold
+   * outlives this process. Rejects with LOCK_BUSY, and takes nothing, if one of the keys is taken.
+   */
+  hold(key: Keys, options: HoldOptions): Promise<string>;
+  /** The lock of a token from `hold`, on any instance. Null once the hold has ended. */
+  resume(token: string): Promise<Lock | null>;
+  /** Who holds a key and for how long, or null if it is free. It also takes a full Redis key. */
   inspect(key: string, options?: KeyOptions): Promise<LockInfo | null>;
   /** Frees a key whoever holds it. False if it was free, or holds something that is not a lock. */
   forceUnlock(key: string, options?: KeyOptions): Promise<boolean>;
@@ -51,6 +64,7 @@ export interface Locker extends EventEmitter<LockEvents> {
 
 /** The name of a manual lock that has none. Its key cannot serve, as names label metrics. */
 const MANUAL_NAME = 'manual';
+const HOLD_NAME = 'hold';
 const KEY = 'the key';
 
 export function createLocker(options: LockerOptions): Locker {
@@ -102,7 +116,7 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     check(work, aFunction, 'The second argument of withLock');
     const scope = this.#scopeOf(options);
     const policy = this.#policyOf(options, 'withLock');
-    const lock = await this.#acquire(key, policy, scope, options?.signal);
+    const lock = await this.#engine.acquire(keysOf(key, policy), policy, scope, options?.signal);
     return await this.#engine.runAndRelease(scope, lock, () => work(this.#engine.handleFor(lock)));
   }
 
@@ -112,6 +126,19 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     options?: RunOnceOptions,
   ): Promise<RunOnceResult<Result>> {
     return runOnce(this.#engine, key, work, options);
+  }
+
+  async hold(key: Keys, options?: ManualOptions): Promise<string> {
+    const policy = this.#policyOf(options, 'hold', HOLD_NAME);
+    if (!options?.expireTime || policy.renewed) throw configError(HOLD_NEEDS_LEASE);
+    if (options.cooldown || options.owner) throw configError(HOLD_STANDS_ALONE);
+    return await takeHold(this.#engine, keysOf(key, policy), policy, options.signal);
+  }
+
+  async resume(token: string): Promise<Lock | null> {
+    if (typeof token !== 'string') throw keyError('the token of a hold is missing, or is not text');
+    if (this.#engine.state === 'closed') throw closedError();
+    return await resumeHold(this.#engine, token);
   }
 
   async inspect(key: string, options?: KeyOptions): Promise<LockInfo | null> {
@@ -139,25 +166,15 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     let policy = this.#policyOf(options, where);
     // A caller that chooses a lease may mean the key to stay taken after its process has ended.
     if (options?.expireTime && !policy.renewed) policy = { ...policy, outlivesProcess: true };
-    const lock = await this.#acquire(key, policy, this.#scopeOf(options), options?.signal);
+    const scope = this.#scopeOf(options);
+    const lock = await this.#engine.acquire(keysOf(key, policy), policy, scope, options?.signal);
     return this.#engine.handleFor(lock);
   }
 
-  #policyOf(options: ManualOptions | undefined, where: string): Policy {
+  #policyOf(options: ManualOptions | undefined, where: string, name = MANUAL_NAME): Policy {
     if (options === undefined) return this.#defaultPolicy;
     const own = readOptions(options, manualSchema, where);
-    return resolvePolicy(this.#engine.settings, [own], MANUAL_NAME);
-  }
-
-  #acquire(key: Keys, policy: Policy, scope: Scope, signal?: AbortSignal): Promise<HeldLock> {
-    let keys: string[];
-    try {
-      keys = literalKeys(key, KEY);
-    } catch (error) {
-      throw labelError(error, policy.name, []);
-    }
-    if (keys.length > 1) requireOneKey(policy);
-    return this.#engine.acquire(keys, policy, scope, signal);
+    return resolvePolicy(this.#engine.settings, [own], name);
   }
 
   #scopeOf(options: ManualOptions | undefined): Scope {
@@ -174,15 +191,39 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
   ): Promise<Result> {
     const { settings, state } = this.#engine;
     const { namespace = settings.defaults.namespace } = validate(options, manualSchema, where);
-    const prefix = prefixOf({ ...settings, keyPrefix: settings.keyPrefix() }, namespace);
-    const name = prefix + checkKeyLength(toKeyText(key, KEY), KEY);
+    const [name, fullName] = redisNamesOf(key, settings, namespace);
     if (state === 'closed') throw closedError();
     try {
-      return await ask(name);
+      const found = await ask(name);
+      return found || !fullName ? found : await ask(fullName);
     } catch (error) {
       throw fromStoreError(error);
     }
   }
+}
+
+function keysOf(key: Keys, policy: Policy): string[] {
+  let keys: string[];
+  try {
+    keys = literalKeys(key, KEY);
+  } catch (error) {
+    throw labelError(error, policy.name, []);
+  }
+  if (keys.length > 1) requireOneKey(policy);
+  return keys;
+}
+
+/**
+ * The Redis key for a key as the application writes it. A second one follows if the text is plainly
+ * a full Redis key of this locker. Other text may be another service's key, which must stay alone.
+ */
+function redisNamesOf(key: string, settings: Settings, namespace?: string): [string, string?] {
+  const text = toKeyText(key, KEY);
+  const start = { keyPrefix: settings.keyPrefix(), sysCode: settings.sysCode };
+  const prefixes = [namespace, 'RedisLock', 'Idempotency'].map((each) => prefixOf(start, each));
+  const found = prefixes.find((prefix) => prefix !== '' && text.startsWith(prefix));
+  checkKeyLength(text.slice(found?.length), KEY);
+  return found ? [prefixes[0] + text, text] : [prefixes[0] + text];
 }
 
 function storeFor(redis: LockerOptions['redis'], settings: Settings): Store | (() => Store) {
@@ -195,5 +236,8 @@ const NO_STORE =
   'createLocker needs `redis`: an ioredis client or a URL. Is REDIS_URL set? ' +
   "For locks that hold within one process only, pass `store: 'memory'` instead.";
 const BOTH_STORES = 'createLocker takes `redis` or `store`, not both.';
+const HOLD_NEEDS_LEASE =
+  'hold needs an expireTime of its own, above 0. No process renews a hold, so it must end by itself.';
+const HOLD_STANDS_ALONE = 'hold takes neither cooldown nor owner, because it outlasts its caller.';
 const COOLDOWN_NEEDS_WORK =
   'cooldown starts when work succeeds, which lock and tryLock cannot see. Use withLock.';

@@ -54,7 +54,7 @@ export function redisFrom(give: () => unknown): RedisTarget {
     throw configError(PROMISE_RETURNED);
   }
   check(target, aTarget, 'The result of the function in redis of createLocker');
-  return target as RedisTarget;
+  return target;
 }
 
 /** Whether the text has the form redis[s]://[[user]:password@]host[:port][/db][?options]. */
