@@ -4,14 +4,13 @@ import { Events, type LockEvents } from './core/events.js';
 import type { Scope } from './core/held-lock.js';
 import { resumeHold, takeHold } from './core/holds.js';
 import { LockHandle } from './core/lock-handle.js';
-import { closedError, configError, fromStoreError, isLockError } from './errors.js';
-import { keyError, labelError } from './errors.js';
+import { RecentPolicies } from './core/recent-policies.js';
+import { closedError, configError, fromStoreError, isLockError, keyError } from './errors.js';
 import type { RunOnceOptions } from './idempotency/options.js';
 import { runOnce, type RunOnceResult } from './idempotency/run-once.js';
-import { checkKeyLength, literalKeys, toKeyText } from './keys/names.js';
+import { keysOf, redisNamesOf, type Keys } from './keys/manual-keys.js';
 import type { Lock } from './lock.js';
-import { DEFAULT_SETTINGS, prefixOf, requireOneKey, resolvePolicy } from './options/policy.js';
-import type { Policy, Settings } from './options/policy.js';
+import { DEFAULT_SETTINGS, resolvePolicy, type Policy, type Settings } from './options/policy.js';
 import { redisFrom } from './options/redis.js';
 import { aFunction } from './options/rules.js';
 import { closeSchema, defaultsSchema, lockerSchema, manualSchema } from './options/schemas.js';
@@ -23,7 +22,6 @@ import { ownerIds, withInstances } from './stores/owner.js';
 import { RedisStore } from './stores/redis/redis-store.js';
 import type { LockInfo, Store } from './stores/store.js';
 
-type Keys = string | readonly string[];
 type HoldOptions = Omit<ManualOptions, 'cooldown' | 'owner' | 'permits' | 'mode'> & {
   expireTime: number;
   mode?: 'write';
@@ -65,7 +63,6 @@ export interface Locker extends EventEmitter<LockEvents> {
 /** The name of a manual lock that has none. Its key cannot serve, as names label metrics. */
 const MANUAL_NAME = 'manual';
 const HOLD_NAME = 'hold';
-const KEY = 'the key';
 
 export function createLocker(options: LockerOptions): Locker {
   return new ManualLocker(validate(options ?? {}, lockerSchema, 'createLocker'));
@@ -74,6 +71,7 @@ export function createLocker(options: LockerOptions): Locker {
 class ManualLocker extends EventEmitter<LockEvents> implements Locker {
   readonly #engine: Engine;
   readonly #defaultPolicy: Policy;
+  readonly #recentPolicies = new RecentPolicies();
 
   constructor({ redis, store, instance, defaults = {}, ...given }: LockerOptions) {
     super();
@@ -128,9 +126,10 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     return runOnce(this.#engine, key, work, options);
   }
 
-  async hold(key: Keys, options?: ManualOptions): Promise<string> {
-    const policy = this.#policyOf(options, 'hold', HOLD_NAME);
-    if (!options?.expireTime || policy.renewed) throw configError(HOLD_NEEDS_LEASE);
+  async hold(key: Keys, options: ManualOptions = {}): Promise<string> {
+    const own = readOptions(options, manualSchema, 'hold');
+    const policy = resolvePolicy(this.#engine.settings, [own], HOLD_NAME);
+    if (!options.expireTime || policy.renewed) throw configError(HOLD_NEEDS_LEASE);
     if (options.cooldown || options.owner) throw configError(HOLD_STANDS_ALONE);
     return await takeHold(this.#engine, keysOf(key, policy), policy, options.signal);
   }
@@ -171,10 +170,15 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     return this.#engine.handleFor(lock);
   }
 
-  #policyOf(options: ManualOptions | undefined, where: string, name = MANUAL_NAME): Policy {
+  #policyOf(options: ManualOptions | undefined, where: string): Policy {
     if (options === undefined) return this.#defaultPolicy;
-    const own = readOptions(options, manualSchema, where);
-    return resolvePolicy(this.#engine.settings, [own], name);
+    let policy = this.#recentPolicies.find(options);
+    if (!policy) {
+      const own = readOptions(options, manualSchema, where);
+      policy = resolvePolicy(this.#engine.settings, [own], MANUAL_NAME);
+      this.#recentPolicies.add(options, policy);
+    }
+    return policy;
   }
 
   #scopeOf(options: ManualOptions | undefined): Scope {
@@ -200,30 +204,6 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
       throw fromStoreError(error);
     }
   }
-}
-
-function keysOf(key: Keys, policy: Policy): string[] {
-  let keys: string[];
-  try {
-    keys = literalKeys(key, KEY);
-  } catch (error) {
-    throw labelError(error, policy.name, []);
-  }
-  if (keys.length > 1) requireOneKey(policy);
-  return keys;
-}
-
-/**
- * The Redis key for a key as the application writes it. A second one follows if the text is plainly
- * a full Redis key of this locker. Other text may be another service's key, which must stay alone.
- */
-function redisNamesOf(key: string, settings: Settings, namespace?: string): [string, string?] {
-  const text = toKeyText(key, KEY);
-  const start = { keyPrefix: settings.keyPrefix(), sysCode: settings.sysCode };
-  const prefixes = [namespace, 'RedisLock', 'Idempotency'].map((each) => prefixOf(start, each));
-  const found = prefixes.find((prefix) => prefix !== '' && text.startsWith(prefix));
-  checkKeyLength(text.slice(found?.length), KEY);
-  return found ? [prefixes[0] + text, text] : [prefixes[0] + text];
 }
 
 function storeFor(redis: LockerOptions['redis'], settings: Settings): Store | (() => Store) {
