@@ -20,6 +20,7 @@ function results(near: typeof AHEAD) {
     {
       title,
       redisVersion: '7.0.0',
+      postgresVersion: '15.0',
       roundTripMs: setting === 'delayed' ? 1.25 : 0.05,
       entrants: [{ name: 'reqlock', figures }],
       ratios: ratios.map(({ label }) => ({ label, ...(setting === 'delayed' ? TIE : near) })),
@@ -42,10 +43,10 @@ describe("the benchmark's page writer", () => {
 
   it('puts each ratio in its place, with its spread, and calls a tie a tie', async () => {
     await publish(results(AHEAD), project);
-    expect(await read('README.md')).to.match(
-      /One caller +\| 1\.50× \(1\.40–1\.60\) +\| a tie: 0\.99× \(0\.90–1\.10\)/,
-    );
+    expect(await read('README.md')).to.match(/with `timeOut` +\| 1\.50× \(1\.40–1\.60\)/);
     const page = await read('docs/performance.md');
+    expect(page).to.match(/One caller, 1 ms delay .*\| a tie: 0\.99× \(0\.90–1\.10\)/);
+    expect(page).not.to.include('12,300');
     for (const { title } of Object.values(rows)) expect(page).to.include(`| ${title} `);
     expect(page).to.include('0.05 ms, and 1.25 ms with the delay').and.include('1,230 bytes');
     const chart = await read('docs/performance.svg');

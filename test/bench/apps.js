@@ -7,16 +7,24 @@ import Koa from 'koa';
 
 const key = 'order:<body.queryCondition.id>';
 
-async function expressGuards({ middleware, take, release }) {
-  if (middleware) return [await middleware('express', key)];
-  if (!take) return [];
-  const guard = async (req, res, next) => {
+/** The end of a route that answers with the result of `work`. */
+async function expressRoute({ middleware, take, release }, work) {
+  const handler = async (req, res) => res.json(await work(req.body));
+  if (middleware) return [await middleware('express', key), handler];
+  if (!take) return [handler];
+  // Like reqlock, a peer releases before it answers, or the client's next request could get a 429.
+  const guarded = async (req, res) => {
     const handle = await take(`order:${req.body.queryCondition.id}`);
     if (!handle) return res.sendStatus(429);
-    res.on('finish', () => release(handle));
-    next();
+    let result;
+    try {
+      result = await work(req.body);
+    } finally {
+      await release(handle);
+    }
+    res.json(result);
   };
-  return [guard];
+  return [guarded];
 }
 
 async function koaGuards({ middleware, take, release }) {
@@ -56,10 +64,10 @@ function handleOrder({ queryCondition }, padding) {
 /** `padding` brings the response to the size that a row asks for. */
 export const apps = {
   async express(library, padding) {
-    const before = [express.json(), ...(await expressGuards(library))];
+    const route = async (work) => [express.json(), ...(await expressRoute(library, work))];
     return express()
-      .post('/orders', ...before, (req, res) => void res.json(handleOrder(req.body, padding)))
-      .post('/slow-orders', ...before, async (req, res) => res.json(await handleSlowOrder()));
+      .post('/orders', await route((body) => handleOrder(body, padding)))
+      .post('/slow-orders', await route(handleSlowOrder));
   },
   async koa(library, padding) {
     const before = [bodyParser(), ...(await koaGuards(library))];

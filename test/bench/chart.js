@@ -4,10 +4,12 @@ import { ratioText } from './report.js';
 /** The ratios that are drawn, by their label in rows.js, with the heading of each group. */
 const GROUPS = {
   'rate ÷ best peer': "reqlock's rate against the best peer's",
+  'rate with `timeOut` ÷ best peer': 'The same for calls that would wait',
   'rate ÷ Redisson': "reqlock's rate against Redisson's",
   'rate ÷ unlocked': 'A locked route against an unlocked one',
   'first requests ÷ locked route': 'First requests under idempotent against a locked route',
   'replays ÷ first requests': 'Replays against first requests',
+  'rate ÷ the transaction alone': 'A transaction with commitOnce against one without',
 };
 const TICKS = [0.25, 0.33, 0.5, 0.67, 1, 1.5, 2, 3, 4];
 const [WIDTH, LEFT, RIGHT, LINE] = [800, 200, 600, 20];

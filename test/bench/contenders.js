@@ -1,6 +1,8 @@
 // Who takes part. A contender's fields are the settings of its worker process.
 
 export const REQLOCK = { name: 'reqlock', library: 'reqlock' };
+/** Its calls would wait for a busy key. */
+export const WAITING = { ...REQLOCK, name: 'reqlock, timeOut', waits: true };
 export const REENTRANT = { ...REQLOCK, name: 'reqlock, reentrant', reentrant: true };
 /** The same code in another process: its ratio to reqlock shows the error of the method. */
 export const CONTROL = { ...REQLOCK, name: 'reqlock, second copy' };
@@ -11,7 +13,7 @@ export const UNLOCKED = { name: 'unlocked', library: 'unlocked' };
 export const REDISSON = { name: 'Redisson', isJava: true };
 export const SEMAPHORE = { name: 'redis-semaphore', library: 'redis-semaphore' };
 
-export const PEERS = ['@verrou/core', 'redis-semaphore', 'redlock', 'SET NX'].flatMap((library) => [
+export const PEERS = ['@verrou/core', 'redis-semaphore', 'SET NX'].flatMap((library) => [
   { name: library, library },
   { name: `${library}, pipelined`, library, pipelined: true },
 ]);

@@ -4,7 +4,6 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { LockFactory } from '@verrou/core';
 import { RedisStore } from '@verrou/core/drivers/redis';
 import { Mutex } from 'redis-semaphore';
-import Redlock from 'redlock';
 
 const LEASE_MS = 30 * 60_000;
 const WAIT_MS = 60_000;
@@ -26,7 +25,6 @@ async function reqlock(redis, { build = OWN_BUILD, reentrant, idempotent, renewa
   const load = (file) => import(new URL(`esm/${file}.js`, build));
   const { createLocker } = await load('index');
   const locker = createLocker({ redis, reentrant, watchdogTimeout: renewalMs && 3 * renewalMs });
-  const waiting = { timeOut: WAIT_MS };
   const nothing = () => {};
   return {
     async middleware(framework, key) {
@@ -34,7 +32,8 @@ async function reqlock(redis, { build = OWN_BUILD, reentrant, idempotent, renewa
       if (idempotent) return adapter.idempotent(locker, { scope: 'shop' });
       return adapter.lockAction(locker, { key });
     },
-    guard: (key, work, wait) => locker.withLock(key, work ?? nothing, wait ? waiting : undefined),
+    guard: (key, work, wait) =>
+      locker.withLock(key, work ?? nothing, wait ? { timeOut: WAIT_MS } : undefined),
     takeRenewed: (key) => locker.lock(key, { expireTime: -1 }),
     release: (lock) => lock.unlock(),
   };
@@ -67,13 +66,6 @@ function redisSemaphore(redis, { renewalMs }) {
   );
 }
 
-function redlock(redis) {
-  const once = new Redlock([redis], { retryCount: 0 });
-  const waiting = new Redlock([redis], { retryCount: -1, retryDelay: RETRY_MS, retryJitter: 0 });
-  const take = (key, wait) => (wait ? waiting : once).acquire([key], LEASE_MS).catch(() => null);
-  return peer(take, (lock) => lock.release());
-}
-
 function setNx(redis) {
   const lua = "if redis.call('get', KEYS[1]) == ARGV[1] then redis.call('del', KEYS[1]) end";
   redis.defineCommand('releaseIfOwner', { numberOfKeys: 1, lua });
@@ -92,7 +84,6 @@ export const libraries = {
   reqlock,
   '@verrou/core': verrou,
   'redis-semaphore': redisSemaphore,
-  redlock,
   'SET NX': setNx,
   unlocked: () => ({}),
 };

@@ -6,8 +6,9 @@ import { fileURLToPath } from 'node:url';
 import { format, resolveConfig } from 'prettier';
 import { drawChart } from './chart.js';
 import { REDISSON_VERSION } from './processes.js';
-import { figure, medianTable, ratioTable, ratioText, table } from './report.js';
-import { COMMANDS, HEAP, PROCESS_CPU, P99, RATE, REDIS_CPU } from './workloads.js';
+import { figure, ratioTable, ratioText, table } from './report.js';
+import { rows } from './rows.js';
+import { HEAP } from './workloads.js';
 
 const FIGURES = /(?<=<!-- figures -->)[^]*(?=<!-- \/figures -->)/;
 
@@ -17,7 +18,7 @@ const PROJECT = fileURLToPath(new URL('../..', import.meta.url));
 const HEADLINES = [
   ['One caller', 'one-caller', 'rate ÷ best peer'],
   ['64 callers on free keys', '64-callers', 'rate ÷ best peer'],
-  ['64 callers on Cluster', 'cluster', 'rate ÷ best peer'],
+  ['The same with `timeOut`', '64-callers', 'rate with `timeOut` ÷ best peer'],
   ['64 waiters on one key', 'hot-key', 'rate ÷ best peer'],
   ['Their p99 wait, times shorter', 'hot-key', "best peer's p99 wait ÷ reqlock's"],
   ['An Express route', 'express', 'rate ÷ best peer'],
@@ -28,36 +29,27 @@ const machine = () => `${cpus().length} cores (${cpus()[0].model.trim()})`;
 
 function headlines(results) {
   const cell = (id, label) => ratioText(results[id].ratios.find((each) => each.label === label));
-  const line = ([title, id, label]) => {
-    const delayed = `${id}-delayed`;
-    return [title, cell(id, label), results[delayed] ? cell(delayed, label) : 'not measured'];
-  };
+  const lines = HEADLINES.map(([title, id, label]) => [title, cell(id, label)]);
   return [
-    table(
-      ['Against the best peer', 'Redis on the same machine', 'With 1 ms of network delay'],
-      HEADLINES.map(line),
-    ),
+    table(['Work', 'Against the best peer'], lines),
     `Above 1, reqlock is faster. Each figure is a median with its spread, on ${machine()}.`,
   ].join('\n\n');
 }
 
+const inOrder = (results) => Object.keys(rows).map((id) => results[id]);
+
 function figures(results) {
-  const all = Object.values(results);
   const { 'one-caller': near, 'one-caller-delayed': far, 'held-locks': held } = results;
   const facts = [
     `Measured on ${machine()} with Node ${process.versions.node},`,
-    `Redis ${all[0].redisVersion} and Redisson ${REDISSON_VERSION}, all on one machine.`,
+    `Redis ${near.redisVersion}, Redisson ${REDISSON_VERSION} and PostgreSQL ${results['commit-once'].postgresVersion}, all on one machine.`,
     `A \`PING\` took ${near.roundTripMs.toFixed(2)} ms, and ${far.roundTripMs.toFixed(2)} ms with the delay.`,
     `A held lock took ${figure(held.entrants[0].figures[HEAP].median)} bytes of heap.`,
   ];
   return [
     facts.join('\n'),
     '![The ratios of rates in the table below, with their spreads](performance.svg)',
-    ratioTable(all),
-    "<details>\n<summary>Each contender's medians, and who the best peer was</summary>",
-    'CPU, heap and commands are for one lock or one request. For held locks, CPU is for one renewal.',
-    medianTable(all, [RATE, P99, PROCESS_CPU, REDIS_CPU, COMMANDS, HEAP]),
-    '</details>',
+    ratioTable(inOrder(results)),
   ].join('\n\n');
 }
 
@@ -70,7 +62,7 @@ async function replaceFigures(filepath, markdown) {
 
 /** `results` has an entry for every row, under its name in rows.js. */
 export async function publish(results, project = PROJECT) {
-  await writeFile(join(project, 'docs/performance.svg'), drawChart(Object.values(results)));
+  await writeFile(join(project, 'docs/performance.svg'), drawChart(inOrder(results)));
   await replaceFigures(join(project, 'docs/performance.md'), figures(results));
   await replaceFigures(join(project, 'README.md'), headlines(results));
 }

@@ -29,8 +29,9 @@ export function ratioTable(results) {
   );
 }
 
-/** Each contender's medians, for `metrics` or else for all that were measured. */
-export function medianTable(results, metrics = Object.keys(results[0].entrants[0].figures)) {
+/** Each contender's medians. They are for the terminal, and are not published. */
+export function medianTable(results) {
+  const metrics = Object.keys(results[0].entrants[0].figures);
   const cells = ({ name, figures }) => [
     name,
     ...metrics.map((metric) => (figures[metric] ? figure(figures[metric].median) : '')),

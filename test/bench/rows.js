@@ -10,6 +10,7 @@ import {
   SEMAPHORE,
   TENFOLD,
   UNLOCKED,
+  WAITING,
 } from './contenders.js';
 import {
   CPU,
@@ -26,6 +27,7 @@ import {
 export const ratio = (label, of, over, metric = RATE) => ({ label, of, over, metric });
 
 const peer = ratio('rate ÷ best peer', REQLOCK, BEST_PEER);
+const peerWithTimeOut = ratio('rate with `timeOut` ÷ best peer', WAITING, BEST_PEER);
 const peerWait = ratio("best peer's p99 wait ÷ reqlock's", BEST_PEER, REQLOCK, P99);
 const redisson = ratio('rate ÷ Redisson', REQLOCK, REDISSON);
 const redissonWait = ratio("Redisson's p99 wait ÷ reqlock's", REDISSON, REQLOCK, P99);
@@ -49,25 +51,50 @@ const row = (title, workload, ratios, setting = 'standalone') => ({
 const delayed = (title, workload, ratios) =>
   row(`${title}, 1 ms delay`, workload, ratios, 'delayed');
 
-export const rows = {
-  'one-caller': row('One caller', freeKeys(1), [peer]),
-  '64-callers': row('64 callers', freeKeys(64), [peer, redisCpu, reentrant, growth, control]),
-  cluster: row('64 callers on Cluster', freeKeys(64), [peer], 'cluster'),
-  'hot-key': row('Hot key', hotKey(32), [peer, peerWait]),
-  'hot-key-redisson': row('Hot key, against Java', hotKey(32), [redisson, redissonWait]),
-  'hot-key-cluster': row('Hot key on Cluster', hotKey(32), [peer, peerWait], 'cluster'),
-  express: row('Express route', route('express'), [peer, unlocked, reentrant, control]),
-  koa: row('Koa route', route('koa'), [peer, unlocked, reentrant]),
+/** It needs no Redis, so it brings its own way to measure. That imports the build, which must exist. */
+const commitOnce = (callers) => ({
+  title: `commitOnce, ${callers === 1 ? 'one caller' : `${callers} callers`}`,
+  ratios: [{ label: 'rate ÷ the transaction alone' }],
+  async measure({ rounds = 21 }) {
+    const { measureCommitOnce } = await import('./commit-once.js');
+    const { ratios, ...result } = await measureCommitOnce({ rounds, callers });
+    return { ...result, title: this.title, ratios: [{ ...ratios[0], ...this.ratios[0] }] };
+  },
+});
 
-  'one-caller-delayed': delayed('One caller', freeKeys(1), [peer]),
+/** The rows of a whole run, which are published. */
+export const rows = {
+  'one-caller': row('One caller', freeKeys(1), [peer, peerWithTimeOut]),
+  '64-callers': row('64 callers', freeKeys(64), [
+    peer,
+    peerWithTimeOut,
+    redisCpu,
+    reentrant,
+    control,
+  ]),
+  cluster: row('64 callers on Cluster', freeKeys(64), [peer, peerWithTimeOut], 'cluster'),
+  'hot-key': row('Hot key', hotKey(32), [peer, peerWait, redisson, redissonWait]),
+  express: row('Express route', route('express'), [peer, unlocked]),
+  koa: row('Koa route', route('koa'), [peer, unlocked]),
+
+  'one-caller-delayed': delayed('One caller', { ...freeKeys(1), rounds: 15 }, [peer]),
   '64-callers-delayed': delayed('64 callers', freeKeys(64), [peer]),
   'hot-key-delayed': delayed('Hot key', hotKey(32), [peer, peerWait]),
-  'express-delayed': delayed('Express route', route('express'), [peer, unlocked]),
-  'koa-delayed': delayed('Koa route', route('koa'), [peer, unlocked]),
 
   'express-replay': row('Replay on Express', route('express', 1024), replay),
   'koa-replay': row('Replay on Koa', route('koa', 1024), replay),
+  'held-locks': row('Held locks', heldLocks(10_000), [heap]),
+  'commit-once': commitOnce(1),
+  'commit-once-8': commitOnce(8),
+};
 
+/** These run only when --row names them. */
+export const extraRows = {
+  'hot-key-cluster': row('Hot key on Cluster', hotKey(32), [peer, peerWait], 'cluster'),
+  'express-delayed': delayed('Express route', route('express'), [peer, unlocked]),
+  'koa-delayed': delayed('Koa route', route('koa'), [peer, unlocked]),
+  'koa-reentrant': row('Koa route', route('koa'), [reentrant, control]),
+  '640-callers': row('640 callers', freeKeys(64), [growth]),
   'long-queue': row('Long queue', { ...hotKey(32), sliceMs: 1000 }, [growth]),
-  'held-locks': row('Held locks', heldLocks(10_000), [heap, growth]),
+  'many-held-locks': row('100,000 held locks', heldLocks(10_000), [growth]),
 };

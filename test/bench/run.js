@@ -8,7 +8,7 @@ import { PEERS } from './contenders.js';
 import { measure } from './measure.js';
 import { publish } from './publish.js';
 import { medianTable, ratioTable } from './report.js';
-import { ratio, rows } from './rows.js';
+import { extraRows, ratio, rows } from './rows.js';
 import { CPU } from './workloads.js';
 
 const { values: flags } = parseArgs({
@@ -23,13 +23,15 @@ const { values: flags } = parseArgs({
   },
 });
 
+const allRows = { ...rows, ...extraRows };
+
 function refuse(message) {
   console.error(message);
   process.exit(2);
 }
 
-if (flags.row?.some((id) => !Object.hasOwn(rows, id))) {
-  refuse(`--row is one of: ${Object.keys(rows).join(', ')}`);
+if (flags.row?.some((id) => !Object.hasOwn(allRows, id))) {
+  refuse(`--row is one of: ${Object.keys(allRows).join(', ')}`);
 }
 const peers = PEERS.filter(({ name }) => name === (flags.peer ?? name));
 if (peers.length === 0) refuse(`--peer is one of: ${PEERS.map(({ name }) => name).join(' | ')}`);
@@ -59,19 +61,24 @@ function profilePath(id, { name }) {
   return join(flags.profiles, `${id}.${name.replace(/\W+/g, '-')}.cpuprofile`);
 }
 
+function run(id) {
+  const rounds = flags.rounds && Number(flags.rounds);
+  if (allRows[id].measure) return allRows[id].measure({ rounds: flags.quick ? 1 : rounds });
+  const row = flags.against ? againstBuild(allRows[id], flags.against) : allRows[id];
+  const profileTo = flags.profiles && ((contender) => profilePath(id, contender));
+  return measure(flags.quick ? shortened(row) : row, { peers, rounds, profileTo });
+}
+
 // The Redis servers are stopped at exit, which a signal would skip.
 process.on('SIGTERM', () => process.exit(143));
 
 if (flags.profiles) await mkdir(flags.profiles, { recursive: true });
 const results = {};
-for (const id of flags.row ?? Object.keys(rows)) {
+// The rows that need PostgreSQL come first, so that a run without it fails at once.
+const wholeRun = Object.keys(rows).sort((a, b) => !rows[a].measure - !rows[b].measure);
+for (const id of flags.row ?? wholeRun) {
   const start = performance.now();
-  const row = flags.against ? againstBuild(rows[id], flags.against) : rows[id];
-  const result = await measure(flags.quick ? shortened(row) : row, {
-    peers,
-    rounds: flags.rounds && Number(flags.rounds),
-    profileTo: flags.profiles && ((contender) => profilePath(id, contender)),
-  });
+  const result = await run(id);
   results[id] = result;
   const heading = `## ${id} (${Math.round((performance.now() - start) / 1000)} s)`;
   const text = [heading, medianTable([result]), ratioTable([result])].join('\n\n');

@@ -77,14 +77,15 @@ const jobs = {
     return { whileHeld, afterwards: await attempt() };
   },
 
-  async warmUp({ count, wait }) {
+  async warmUp({ count, wait = settings.waits }) {
     const caller = async () => {
       while (count-- > 0) await library.guard(freshKey(), undefined, wait);
     };
     await Promise.all(Array.from({ length: WARM_UP_CALLERS }, caller));
   },
 
-  freeKeys: ({ callers, ms }) => loop(callers, ms, () => library.guard(freshKey())),
+  freeKeys: ({ callers, ms }) =>
+    loop(callers, ms, () => library.guard(freshKey(), undefined, settings.waits)),
 
   async hotKey({ callers, ms, holdMs }) {
     const deadline = machineTime() + ms;

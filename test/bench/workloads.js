@@ -48,7 +48,7 @@ export function hotKey(callersPerProcess) {
   return {
     // No wait can be much longer than its slice, so a short slice would hide starvation.
     sliceMs: 2000,
-    rounds: 7,
+    rounds: 6,
     warmUpCount: 5000,
     warmUps: 1,
     heats: { sliceMs: 200, rounds: [1, 3] },
