@@ -17,11 +17,9 @@ const doing = (done) => async (c) => {
 app.post('/orders', lockAction(locker, { key: 'order:<body.queryCondition.id>' }), doing('order'));
 
 // Globally, with route config: a second payment waits up to two seconds for its turn.
-app.use(
-  lockRoutes(locker, [
-    { method: 'POST', path: '/orders/:id/pay', key: 'pay:<params.id|int>', timeOut: 2000 },
-  ]),
-);
+lockRoutes(app, locker, [
+  { method: 'POST', path: '/orders/:id/pay', key: 'pay:<params.id|int>', timeOut: 2000 },
+]);
 app.post('/orders/:id/pay', doing('payment'));
 
 // With a fallback, which answers in place of the 429.

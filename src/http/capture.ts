@@ -1,23 +1,47 @@
 // What the captures of Node's responses and of web responses have in common.
 import type { HeaderChanges } from './exchange.js';
-import { byteLength, toBuffer } from './node/response.js';
+
+/** A copy of a response, as what follows a guard has made it. */
+export interface ResponseCapture {
+  /** Undefined until the response has begun. */
+  readonly status: number | undefined;
+  /** The headers that describe the body, and those that were changed after the guard. */
+  readonly headers: HeaderChanges;
+  /** The body so far, in the encoding that `headers` names. Undefined if it grew too large. */
+  readonly body: Buffer | undefined;
+}
 
 /** By name, in lower case. */
 export type HeaderMap = ReadonlyMap<string, string | string[]>;
 
-/** These describe the body, so they count even if they were set before the capture began. */
-const ALWAYS_COUNTED = new Set(['content-type', 'content-encoding']);
+/** These describe the bytes of the body, so they stay with those bytes whoever has set them. */
+export const BODY_HEADERS: readonly string[] = [
+  ...['content-type', 'content-encoding', 'content-length'],
+  ...['etag', 'content-digest', 'repr-digest', 'digest', 'content-md5'],
+];
+
+/**
+ * Compression works on another thread, and is stopped when its client leaves. A capture gives it this
+ * long to finish, so that the retry can have the whole response.
+ */
+export const COMPRESSION_MS = 1000;
 
 export function headerChanges(before: HeaderMap, after: HeaderMap): HeaderChanges {
   const changes = new Map<string, HeaderChanges[string]>();
-  for (const name of before.keys()) {
-    if (!after.has(name) && !ALWAYS_COUNTED.has(name)) changes.set(name, null);
-  }
+  for (const name of before.keys()) if (!after.has(name)) changes.set(name, null);
   for (const [name, value] of after) {
-    const isChanged = String(value) !== before.get(name)?.toString();
-    if (isChanged || ALWAYS_COUNTED.has(name)) changes.set(name, value);
+    if (String(value) !== before.get(name)?.toString()) changes.set(name, value);
   }
   return Object.fromEntries(changes);
+}
+
+/** `own` with the headers of `head` that describe the body, and without those that `head` lacks. */
+export function withBodyHeaders(own: HeaderChanges, head: HeaderMap): HeaderChanges {
+  const kept = Object.entries(own).filter(
+    ([name, value]) => !BODY_HEADERS.includes(name) && (value === null || head.has(name)),
+  );
+  const ofBody = [...head].filter(([name]) => BODY_HEADERS.includes(name));
+  return Object.fromEntries([...kept, ...ofBody]);
 }
 
 /** CORS middleware has answered for the retry's origin, which may not be the first request's. */
@@ -27,27 +51,46 @@ export function outranksStored(name: string): boolean {
 
 /** A copy of a body that is given up once it grows past `maxBytes`. */
 export class BodyCopy {
+  /** The length of the whole body so far, also of one that was given up. */
+  size = 0;
   readonly #maxBytes: number;
   /** One buffer, because a list of small chunks would take many times their bytes. */
   #buffer: Buffer | undefined = Buffer.alloc(0);
-  #size = 0;
 
   constructor(maxBytes: number) {
     this.#maxBytes = maxBytes;
   }
 
+  get hasRoom(): boolean {
+    return this.#buffer !== undefined;
+  }
+
   get bytes(): Buffer | undefined {
-    return this.#buffer?.subarray(0, this.#size);
+    return this.#buffer?.subarray(0, this.size);
   }
 
   append(chunk: unknown, encoding?: unknown): void {
-    const size = this.#size + byteLength(chunk, encoding);
-    if (size > this.#maxBytes) this.#buffer = undefined;
-    if (!this.#buffer || size === this.#size) return;
-    const added = toBuffer(chunk as Uint8Array, encoding);
-    if (this.#size === 0) this.#buffer = added;
-    else if (size <= this.#buffer.length) added.copy(this.#buffer, this.#size);
-    else this.#buffer = Buffer.concat([this.bytes!, added], Math.min(2 * size, this.#maxBytes));
-    this.#size = size;
+    const start = this.size;
+    this.size += byteLength(chunk, encoding);
+    if (this.size > this.#maxBytes) this.#buffer = undefined;
+    if (!this.#buffer || this.size === start) return;
+    // Always a copy, because the writer may use its buffer again.
+    const added = Buffer.from(chunk as string, encodingOf(encoding));
+    if (start === 0) this.#buffer = added;
+    else if (this.size <= this.#buffer.length) added.copy(this.#buffer, start);
+    else {
+      const capacity = Math.min(2 * this.size, this.#maxBytes);
+      this.#buffer = Buffer.concat([this.#buffer.subarray(0, start), added], capacity);
+    }
   }
+}
+
+export function byteLength(chunk: unknown, encoding?: unknown): number {
+  if (typeof chunk !== 'string') return ArrayBuffer.isView(chunk) ? chunk.byteLength : 0;
+  return Buffer.byteLength(chunk, encodingOf(encoding));
+}
+
+/** The argument after a chunk can also be a callback. */
+function encodingOf(argument: unknown): BufferEncoding {
+  return typeof argument === 'string' && Buffer.isEncoding(argument) ? argument : 'utf8';
 }

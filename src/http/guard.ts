@@ -1,17 +1,18 @@
-import { Action, RUN_UNLOCKED, type ActionOptions, type RunFallback } from '../action/action.js';
+import { Action, RUN_UNLOCKED, type ActionOptions } from '../action/action.js';
 import { engineOf, type Engine } from '../core/engine.js';
-import type { HeldLock } from '../core/held-lock.js';
+import type { Visit } from '../core/visit.js';
 import { isUnreachable, type LockError } from '../errors.js';
-import type { Sources } from '../keys/placeholder.js';
-import type { Settings } from '../options/policy.js';
+import type { Placeholder, Sources } from '../keys/placeholder.js';
+import { DEFAULT_LEASE_MS, type Policy, type Settings } from '../options/policy.js';
 import { aFunction } from '../options/rules.js';
 import { readOptions } from '../options/schemas.js';
 import type { HttpOnlyOptions } from '../options/types.js';
 import { check } from '../options/validate.js';
-import type { Accepted, Admission, RunHttpFallback } from './admission.js';
+import type { Accepted, Admission } from './admission.js';
+import type { Binding, BodyNeed } from './binding.js';
 import type { Exchange } from './exchange.js';
 import { httpSchema, type HttpOptions } from './options.js';
-import { RequestLock } from './request-lock.js';
+import type { Patience } from './request-work.js';
 
 export type GuardOptions<Subject, Fallback> = ActionOptions<[Subject], Fallback> & HttpOnlyOptions;
 
@@ -21,12 +22,14 @@ const TOO_LATE =
 
 /** An Action applied to requests: decides whether a request runs, and under which lock. */
 export class Guard<Subject, Fallback> {
+  readonly engine: Engine;
   readonly action: Action<[Subject], Fallback>;
-  /** Whether a rejection goes to the application's error handler. */
+  /** Whether a refusal goes to the application's error handler. */
   readonly forwardsErrors: boolean;
-  protected readonly engine: Engine;
+  readonly patience: Patience;
+  /** What the key needs of the source `body`, which some adapters have to load first. */
+  protected bodyNeed: BodyNeed | undefined;
   readonly #proceeds: boolean;
-  readonly #abortGrace: number | undefined;
 
   /** The arguments are those of an Action. */
   constructor(
@@ -37,78 +40,69 @@ export class Guard<Subject, Fallback> {
     label: string,
     shared?: GuardOptions<Subject, Fallback>,
   ) {
-    const options = { ...settings.defaults, ...shared, ...own };
+    const { forwardErrors, onUnavailable, abortGrace } = {
+      ...settings.defaults,
+      ...shared,
+      ...own,
+    };
     this.engine = engine;
     this.action = new Action(settings, sources, own, label, shared);
-    this.forwardsErrors = options.forwardErrors ?? false;
-    this.#proceeds = options.onUnavailable === 'proceed';
-    this.#abortGrace = options.abortGrace;
-  }
-
-  /** Whether it reads the source `body`, which some adapters have to parse first. */
-  get readsBody(): boolean {
-    return this.action.keys.placeholders.some(({ source }) => source === 'body');
+    this.forwardsErrors = forwardErrors ?? false;
+    this.patience = {
+      silenceMs: Math.max(settings.watchdogTimeout, abortGrace ?? 0),
+      graceMs: abortGrace ?? (this.action.policy.renewed ? DEFAULT_LEASE_MS : undefined),
+    };
+    this.bodyNeed = bodyNeedOf(this.action.keys.placeholders);
+    this.#proceeds = onUnavailable === 'proceed';
   }
 
   /** Rejects only with what the application's own functions throw. */
-  async admit(subject: Subject, exchange: Exchange): Promise<Admission<Fallback>> {
-    const cameTooLate = exchange.isAnswered;
-    exchange.isHeldBack = true;
+  async admit(binding: Binding<Subject, Fallback>): Promise<Admission<Fallback>> {
+    const { bodyNeed } = this;
+    const cameTooLate = isAnswered(binding);
+    binding.request.isHeldBack = true;
     const decision = await this.action.decide({
       engine: this.engine,
-      args: [subject],
-      mayLackKey: isPreflight(exchange),
-      acquire: (keys) => this.#acquireUnlessOver(keys, subject, exchange),
+      args: [binding.subject],
+      mayLackKey: isPreflight(binding.exchange),
+      beforeKeys: bodyNeed && (async () => await binding.loadBody(bodyNeed)),
+      acquire: (keys, policy) => this.#acquireUnlessOver(keys, policy, binding),
     });
     // A request that the action lets through unlocked is not this guard's to drop.
-    if (decision !== RUN_UNLOCKED && exchange.isOver) {
+    if (decision !== RUN_UNLOCKED && isOver(binding)) {
       if (cameTooLate) this.engine.events.warn(this.action.policy.name, TOO_LATE);
-      if (decision.step === 'run') decision.held?.cancel();
-      // No handler will end this response, so the request's locks must not wait for one.
-      exchange.handlerSettled('finished');
+      if (decision.step === 'run') void decision.held?.unlock();
       return DROP;
     }
-    if (decision.step === 'fallback') return fallbackFor(decision, exchange);
-    if (decision.step === 'reject' && !this.#mayProceed(decision.error)) return decision;
-    exchange.isHeldBack = false;
-    return decision.step === 'reject' ? RUN_UNLOCKED : decision;
+    return decision.step === 'reject' && this.#mayProceed(decision.error) ? RUN_UNLOCKED : decision;
   }
 
-  /** `signal` aborts if the request is over during the wait. */
   protected async acquire(
     keys: string[],
-    _subject: Subject,
-    exchange: Exchange,
-    signal: AbortSignal | undefined,
+    policy: Policy,
+    { request, exchange }: Binding<Subject, Fallback>,
+    visit: Visit,
   ): Promise<Accepted> {
-    const { policy } = this.action;
     // A browser sends a preflight before the real request, which a cooldown would then refuse.
     const own = isPreflight(exchange) ? { ...policy, cooldownMs: 0 } : policy;
-    return this.runUnder(await this.engine.acquire(keys, own, exchange.locks, signal), exchange);
-  }
-
-  protected runUnder(lock: HeldLock, exchange: Exchange): Accepted {
-    return { step: 'run', held: new RequestLock(this.engine, lock, exchange, this.#abortGrace) };
+    return { step: 'run', held: await this.engine.acquire(keys, own, request.locks, visit) };
   }
 
   async #acquireUnlessOver(
     keys: string[],
-    subject: Subject,
-    exchange: Exchange,
+    policy: Policy,
+    binding: Binding<Subject, Fallback>,
   ): Promise<Accepted> {
-    if (exchange.isOver) return DROP;
-    const { waitMs, retryTimes } = this.action.policy;
-    if (waitMs === 0 && retryTimes === 0) {
-      return await this.acquire(keys, subject, exchange, undefined);
-    }
-    const wait = new AbortController();
-    const stopWaiting = (): void => wait.abort();
+    if (isOver(binding)) return DROP;
+    const { request, exchange } = binding;
+    const visit = request.visitTo(this.engine);
+    const stopWaiting = (): void => visit.stopWaiting(DROP);
     const observer = { responseEnded: stopWaiting, clientLeft: stopWaiting };
     exchange.observe(observer);
     try {
-      return await this.acquire(keys, subject, exchange, wait.signal);
+      return await this.acquire(keys, policy, binding, visit);
     } catch (error) {
-      if (error === wait.signal.reason) return DROP;
+      if (error === DROP) return DROP;
       throw error;
     } finally {
       exchange.forget(observer);
@@ -137,18 +131,16 @@ function isPreflight(exchange: Exchange): boolean {
   return exchange.method === 'OPTIONS' && !!exchange.header('access-control-request-method');
 }
 
-function fallbackFor<Fallback>(
-  decision: RunFallback<Fallback>,
-  exchange: Exchange,
-): RunHttpFallback<Fallback> {
-  exchange.hasFallenBack = true;
-  return {
-    ...decision,
-    passedOn: () => void (exchange.isHeldBack = exchange.hasFallenBack = false),
-    failed(cause) {
-      exchange.hasFallenBack = false;
-      const busy = decision.failed(cause);
-      return exchange.isHeldBack && !exchange.isAnswered ? busy : undefined;
-    },
-  };
+export function bodyNeedOf<Subject>(placeholders: Placeholder<[Subject]>[]): BodyNeed | undefined {
+  const ofBody = placeholders.filter(({ source }) => source === 'body');
+  if (ofBody.length === 0) return undefined;
+  return ofBody.some(({ steps }) => steps.length === 0) ? 'whole' : 'fields';
+}
+
+export function isAnswered({ hasAnswer, exchange }: Binding<unknown>): boolean {
+  return hasAnswer || exchange.isAnswered;
+}
+
+function isOver({ hasAnswer, exchange }: Binding<unknown>): boolean {
+  return hasAnswer || exchange.isOver;
 }

@@ -12,10 +12,11 @@ export interface Idempotency {
 const KEEPS_FAILURES = Symbol.for('reqlock.keepsFailures');
 
 export function makeIdempotency(fields: Idempotency, keepsFailures: boolean): Idempotency {
-  return Object.defineProperty({ ...fields }, KEEPS_FAILURES, { value: keepsFailures });
+  // Enumerable, so that a copy with another `key` has it too.
+  return keepsFailures ? Object.assign(fields, { [KEEPS_FAILURES]: true }) : fields;
 }
 
-/** Whether `value` is the `idempotency` of a route that would keep a 500. */
+/** Whether `value` is the `idempotency` of a route that would keep a passing failure. */
 export function keepsFailures(value: object): boolean {
   return Reflect.get(value, KEEPS_FAILURES) === true;
 }

@@ -16,7 +16,7 @@ interface RecordOptions extends Pick<
   retention?: number;
   /** The largest result that is kept. Default 262144. */
   maxBytes?: number;
-  /** How long a duplicate waits for the first result. Default -1: no wait. */
+  /** How long a duplicate waits for the first result. Default 5000, and 0 for `runOnce`. */
   timeOut?: number;
   /** The lease while the work runs. Default -1: renewed until the work ends. */
   expireTime?: number;
@@ -27,6 +27,8 @@ interface RecordOptions extends Pick<
 export interface RunOnceOptions extends RecordOptions {
   /** Cancels the wait, which rejects with the signal's reason. */
   signal?: AbortSignal;
+  /** What must be equal in a repeat: any value that `|fingerprint` takes. Default: nothing. */
+  fingerprint?: unknown;
 }
 
 /** `Subject` is what functions of the request receive, such as Express's `req` or Koa's `ctx`. */
@@ -40,11 +42,13 @@ export interface IdempotencyOptions<Subject>
   required?: boolean;
   /** What must be equal in a retry, or false for nothing. Default: method, path, query and body. */
   fingerprint?: false | FromRequest<Subject, unknown>;
-  /** Whether a response is kept. Default: all but 401, 403, 408 and 429. */
-  remember?: (status: number) => boolean;
+  /** Whether a response is kept. 'success' keeps those below 400. Default: all of the handler's. */
+  remember?: 'success' | ((status: number) => boolean);
 }
 
 export const DEFAULT_RETENTION_MS = 24 * 3_600_000;
+/** Longer than most work, and shorter than the time for which most clients wait. */
+export const DEFAULT_WAIT_MS = 5000;
 export const DEFAULT_MAX_BYTES = 256 * 1024;
 /** Redis takes no value over 512 MiB, and base64 adds a third. */
 const LARGEST_MAX_BYTES = 256 * 1024 * 1024;
@@ -65,7 +69,7 @@ const recordRules: Rules<RecordOptions> = {
 const recordHints = { ...hints, ttl: 'Did you mean "retention"?' };
 
 export const runOnceSchema: Schema<RunOnceOptions> = {
-  rules: { ...recordRules, signal: aSignal },
+  rules: { ...recordRules, signal: aSignal, fingerprint: rule('any value', () => true) },
   hints: { ...recordHints, key: 'The key is the first argument.' },
 };
 export const idempotentSchema: Schema<IdempotencyOptions<unknown>> = {
@@ -74,7 +78,7 @@ export const idempotentSchema: Schema<IdempotencyOptions<unknown>> = {
     key: either(someText, aFunction),
     required: aBoolean,
     fingerprint: either(oneOf(false), aFunction),
-    remember: aPlainFunction,
+    remember: either(oneOf('success'), aPlainFunction),
     skip: callRules.skip,
     errorMsg: callRules.errorMsg,
     ...recordRules,

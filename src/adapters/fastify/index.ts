@@ -1,27 +1,28 @@
 import type { FastifyInstance, FastifyPluginCallback, FastifyReply, FastifyRequest } from 'fastify';
-import type { LockError } from '../../errors.js';
-import { checkFramework, misplacedError } from '../../http/admission.js';
+import { checkFramework, misplacedError } from '../../http/binding.js';
 import { lockActionGuard, type Guard } from '../../http/guard.js';
 import type { HttpOptions, RouteMatch } from '../../http/options.js';
 import { RouteTable } from '../../http/routes/route-table.js';
 import { idempotencyGuard } from '../../idempotency/guard.js';
+import type { Idempotency } from '../../idempotency/idempotency.js';
 import type { IdempotencyOptions } from '../../idempotency/options.js';
 import type { Sources } from '../../keys/placeholder.js';
 import type { Lock } from '../../lock.js';
 import type { Locker } from '../../locker.js';
-import { ReplyWatch } from './reply-watch.js';
+import { serveAsHandler, serveAsHook, type Done, type Fallback } from './binding.js';
+import { markAsIdempotent } from './original-body.js';
 import type { AnyHandler, Handler, Hook, Or, ReplyOf, RequestOf, Wrapped } from './route-types.js';
-import { serveAsHandler, serveAsHook, type Done } from './serve.js';
-import { IS_LOCK_ACTION, tablePlugin } from './table-plugin.js';
+import { applyTables, tablePlugin } from './table-plugin.js';
 
 declare module 'fastify' {
   interface FastifyRequest {
     /** The innermost lock of this request. */
     lock?: Lock;
+    /** Set for a request that has an idempotency key. */
+    idempotency?: Idempotency;
   }
 }
 
-type Fallback<In, Out> = (request: In, reply: Out, error: LockError) => unknown;
 type HookOrHandler = (request: FastifyRequest, reply: FastifyReply, done: Done) => unknown;
 
 /** `In` and `Out` are the route's own types of `request` and `reply`. */
@@ -49,7 +50,7 @@ export function lockAction<In = FastifyRequest, Out = FastifyReply>(
   locker: Locker,
   options?: LockActionOptions<Or<In, FastifyRequest>, Or<Out, FastifyReply>>,
 ): Hook<In, Out>;
-/** The same around `handler`, which is also waited for if it hijacks its reply. */
+/** The same around `handler`. */
 export function lockAction<Own extends AnyHandler>(
   locker: Locker,
   options: LockActionOptions<RequestOf<Own>, ReplyOf<Own>>,
@@ -60,8 +61,7 @@ export function lockAction(
   options: LockActionOptions = {},
   handler?: Handler,
 ): HookOrHandler {
-  const guard = lockActionGuard(locker, sources, options, handler);
-  return Object.assign(mount(guard, handler), { [IS_LOCK_ACTION]: true });
+  return mount(lockActionGuard(locker, sources, options, handler), handler, applyTables);
 }
 
 /** A plugin that locks each request by the first rule that matches it. */
@@ -75,7 +75,6 @@ export function lockRoutes(
   routes: readonly LockRoute[],
   shared: LockActionOptions = {},
 ): FastifyPluginCallback {
-  ReplyWatch.subscribe();
   return tablePlugin(new RouteTable(locker, sources, routes, shared));
 }
 
@@ -84,7 +83,7 @@ export function idempotent<In = FastifyRequest, Out = FastifyReply>(
   locker: Locker,
   options: IdempotentOptions<Or<In, FastifyRequest>>,
 ): Hook<In, Out>;
-/** The same for `handler`. If its response is not kept, the key is freed once it has settled. */
+/** The same for `handler`. */
 export function idempotent<Own extends AnyHandler>(
   locker: Locker,
   options: IdempotentOptions<RequestOf<Own>>,
@@ -95,15 +94,21 @@ export function idempotent(
   options: IdempotentOptions,
   handler?: Handler,
 ): HookOrHandler {
-  const targetOf = (request: FastifyRequest): string => request.originalUrl;
-  return mount(idempotencyGuard(locker, sources, targetOf, options, handler), handler);
+  const guard = idempotencyGuard(
+    locker,
+    sources,
+    (request) => request.originalUrl,
+    options,
+    handler,
+  );
+  return markAsIdempotent(mount(guard, handler));
 }
 
 function mount(
-  guard: Guard<FastifyRequest, Fallback<FastifyRequest, FastifyReply>>,
+  guard: Guard<FastifyRequest, Fallback>,
   handler: Handler | undefined,
+  first: typeof applyTables = (_request, _reply, done) => done(),
 ): HookOrHandler {
-  ReplyWatch.subscribe();
   if (handler) {
     return function reqlock(this: FastifyInstance, request, reply) {
       checkFramework(isReply(reply), ENTRY);
@@ -113,8 +118,10 @@ function mount(
   return function reqlock(request, reply, done) {
     if (typeof done !== 'function') throw misplacedError(ENTRY, HOOK_ADVICE);
     // Registered as a plugin, it must fail through `done`: Fastify would not catch a throw.
-    if (isReply(reply)) serveAsHook(guard, request, reply, done);
-    else done(misplacedError(ENTRY, HOOK_ADVICE));
+    if (!isReply(reply)) return done(misplacedError(ENTRY, HOOK_ADVICE));
+    first(request, reply, (error) =>
+      error ? done(error) : serveAsHook(guard, request, reply, done),
+    );
   };
 }
 

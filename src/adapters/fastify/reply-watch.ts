@@ -1,155 +1,147 @@
-import { subscribe } from 'node:diagnostics_channel';
-import { setImmediate } from 'node:timers';
+import { isUtf8 } from 'node:buffer';
+import type { Http2ServerResponse } from 'node:http2';
 import type { FastifyReply } from 'fastify';
-import { NodeExchange } from '../../http/node/node-exchange.js';
-import { onClose } from '../../http/node/response.js';
-import type { RequestLock } from '../../http/request-lock.js';
+import type { Replay } from '../../http/admission.js';
+import { isThenable } from '../../http/guarded-request.js';
+import type { NodeCapture } from '../../http/node/capture.js';
+import { NodeBinding } from '../../http/node/node-binding.js';
+import { keepStoredBody, setStoredHeaders } from '../../http/node/replay.js';
 
-// Fastify publishes a handler's progress here. None of its hooks tells it.
-const HANDLER_CALLED = 'tracing:fastify.request.handler:start';
-const HANDLER_RETURNED = 'tracing:fastify.request.handler:end';
-const HANDLER_SETTLED = 'tracing:fastify.request.handler:asyncStart';
-const RESULT_HANDLED = 'tracing:fastify.request.handler:asyncEnd';
+/** A registered symbol, so that the ESM and CommonJS builds share a reply's watch. */
+const WATCH = Symbol.for('reqlock.replyWatch');
 
-interface HandlerEvent {
-  readonly reply: FastifyReply;
-  readonly async: boolean;
-  readonly error?: unknown;
-}
+type Watched = FastifyReply & { [WATCH]?: ReplyWatch; from?: (...args: unknown[]) => unknown };
 
-const watches = new WeakMap<FastifyReply, ReplyWatch>();
-let isSubscribed = false;
+/** Over HTTP/2, Node calls a response ended once its client has left, and Fastify then drops it. */
+const endedByCall: PropertyDescriptor = {
+  configurable: true,
+  get(this: Http2ServerResponse) {
+    return this.finished || (this.headersSent && this.stream.writableEnded);
+  },
+};
 
-/** Covers the cases in which Fastify ends a response too early for its lock, or never. */
-export class ReplyWatch {
-  readonly exchange: NodeExchange;
+/** Follows a reply, which Fastify keeps to itself until its hooks have run. All guards share it. */
+export class ReplyWatch extends NodeBinding {
   /** Whether `reply.send` has been called. Its hooks may still be running. */
   isSending = false;
-  readonly #reply: FastifyReply;
-  readonly #ended: Promise<unknown>;
-  #isAwaited = false;
-  #isHandlerPending = false;
-  /** The locks that hooks have taken, until they are told that the handler has settled. */
-  #hookLocks: RequestLock[] | undefined;
+  /** Whether something waits for the reply, as `return reply` does. */
+  isAwaited = false;
+  readonly #reply: Watched;
+  #captures: NodeCapture[] = [];
+  /** The calls whose promise is pending. `pause` ends the locks' wait for one. */
+  readonly #pending = new Map<Promise<unknown>, () => void>();
+  #isHandedToProxy = false;
 
-  /** Unlike `of`, it leaves the response to a handler that has settled, as NestJS needs. */
-  constructor(reply: FastifyReply) {
-    const exchange = (this.exchange = NodeExchange.of(reply.request.raw, reply.raw));
-    exchange.headerHolder = reply;
+  private constructor(reply: Watched) {
+    super(reply.request.raw, reply.raw);
     this.#reply = reply;
-    this.#ended = new Promise<void>((resolve) => {
-      const responseEnded = (): void => {
-        if (!this.#isHandlerPending) this.#stopWaiting();
-        resolve();
+    const { httpVersionMajor, method } = reply.request.raw;
+    if (httpVersionMajor === 2 && method !== 'HEAD') {
+      Object.defineProperty(reply.raw, 'writableEnded', endedByCall);
+    }
+    const [send, then, from] = [
+      reply.send.bind(reply),
+      reply.then.bind(reply),
+      reply.from?.bind(reply),
+    ];
+    reply.send = (payload?: unknown) => (this.#sending(payload), send(payload));
+    reply.then = (fulfilled, rejected) => this.#awaited(then, fulfilled, rejected);
+    // @fastify/reply-from sends nothing if the client leaves while it waits for the other server.
+    if (from) {
+      reply.from = (...args) => {
+        this.request.hasSettled = this.#isHandedToProxy = true;
+        return from(...args);
       };
-      exchange.observe({ responseEnded, clientLeft() {} });
-    });
-    const send = reply.send.bind(reply);
-    reply.send = (payload?: unknown) => {
-      this.isSending = true;
-      // Fastify ignores this call on a reply that is hijacked, or that has ended.
-      // It ends a web stream whose client has left as if it were complete, or not at all.
-      if (reply.sent || isWebStream(payload)) exchange.handlerSettled('finished');
-      return send(payload);
-    };
-    const then = reply.then.bind(reply);
-    reply.then = (fulfilled, rejected) => {
-      this.#isAwaited = true;
-      then(fulfilled, rejected);
-    };
+    }
   }
 
-  /** For set-up: Fastify publishes nothing about a handler that starts before this call. */
-  static subscribe(): void {
-    if (isSubscribed) return;
-    isSubscribed = true;
-    const on = (name: string, listener: (watch: ReplyWatch, event: HandlerEvent) => void): void =>
-      subscribe(name, (event) => {
-        const watch = watches.get((event as HandlerEvent).reply);
-        if (watch) listener(watch, event as HandlerEvent);
+  static of(reply: Watched): ReplyWatch {
+    return (reply[WATCH] ??= new ReplyWatch(reply));
+  }
+
+  static find(reply: Watched): ReplyWatch | undefined {
+    return reply[WATCH];
+  }
+
+  override capture(maxBytes: number, onWhole: () => void): NodeCapture {
+    const capture = super.capture(maxBytes, onWhole, this.#reply);
+    this.#captures.push(capture);
+    return capture;
+  }
+
+  /** A function that waits for its reply is not at work meanwhile, and may wait for ever. */
+  override track<Result>(call: () => Result, isHandler: boolean, isCertain?: boolean): Result {
+    let result!: Result;
+    const run = (): unknown => {
+      result = call();
+      if (result === this.#reply || !isThenable(result)) return undefined;
+      const promise = Promise.resolve(result);
+      result = promise as Result;
+      return new Promise<void>((resolve, reject) => {
+        this.#pending.set(promise, resolve);
+        void promise.then(() => resolve(), reject).then(() => this.#pending.delete(promise));
       });
-    on(HANDLER_CALLED, (watch) => watch.#handlerCalled());
-    on(HANDLER_RETURNED, (watch, { async }) => watch.#handlerReturned(async));
-    on(HANDLER_SETTLED, (watch) => watch.#stopWaiting());
-    on(RESULT_HANDLED, (watch, { error }) => watch.#resultHandled(error));
-  }
-
-  static of(reply: FastifyReply): ReplyWatch {
-    let watch = watches.get(reply);
-    if (!watch) watches.set(reply, (watch = new ReplyWatch(reply)));
-    return watch;
-  }
-
-  /** Tells a hook's lock when the handler has settled, or that the response has ended without it. */
-  reportHandlerTo(lock: RequestLock): void {
-    if (this.#hookLocks) return void this.#hookLocks.push(lock);
-    this.#hookLocks = [lock];
-    this.onStalled(() => this.#stopWaiting());
-    // Fastify publishes no end for a handler that hijacks its reply.
-    const hijack = this.#reply.hijack.bind(this.#reply);
-    this.#reply.hijack = () => (this.#stopWaiting(), hijack());
-  }
-
-  /** Does what Fastify does with the value of a handler's promise, even if the client has left. */
-  sendResult(payload: unknown): void {
-    const reply = this.#reply;
-    const isAnswered = this.isSending || reply.sent || reply.raw.headersSent;
-    if (payload !== undefined || !isAnswered) void reply.send(payload);
-  }
-
-  /** `return reply` and `await reply` never settle if the response is cut off. This tells of it. */
-  onStalled(listener: () => void): void {
-    const reply = this.#reply;
-    const then = reply.then.bind(reply);
-    reply.then = (fulfilled, rejected) => {
-      let isWaiting = true;
-      then(
-        () => ((isWaiting = false), fulfilled()),
-        (error) => ((isWaiting = false), rejected(error)),
-      );
-      if (isWaiting) this.#afterClose(() => isWaiting && listener());
     };
+    void super.track(run, isHandler, isCertain);
+    if (result === this.#reply || this.#isHandedToProxy) this.request.hasSettled = true;
+    return result;
   }
 
-  /** Calls `listener` when the response has ended and closed, and Fastify has reacted to that. */
-  #afterClose(listener: () => void): void {
-    const { raw, request } = this.#reply;
-    void this.#ended.then(() => {
-      if (raw.destroyed || this.exchange.isClientGone) return void setImmediate(listener);
-      const stopListening = onClose(request.raw, raw, () => {
-        stopListening?.();
-        setImmediate(listener);
-      });
-    });
+  /** The hooks get text where they got text at first, unless an earlier one has compressed it. */
+  override replay(response: Replay): void {
+    const reply = this.#reply;
+    const { status, headers, body } = response;
+    const target = {
+      hasHeader: (name: string) => reply.hasHeader(name),
+      setHeader: (name: string, value: unknown) => reply.header(name, value),
+      removeHeader: (name: string) => (reply.raw.removeHeader(name), reply.removeHeader(name)),
+    };
+    setStoredHeaders(target, headers);
+    keepStoredBody(reply.raw, response);
+    const isText = !headers['content-encoding'] && isUtf8(body);
+    void reply.code(status).send(body.length === 0 ? undefined : isText ? body.toString() : body);
   }
 
-  /** An async function can send its response before it has returned its promise. */
-  #handlerCalled(): void {
-    const { handler } = this.#reply.request.routeOptions;
-    this.#isHandlerPending = handler.constructor.name === 'AsyncFunction';
+  #sending(payload: unknown): void {
+    const { exchange } = this;
+    // Fastify ignores this call on a reply that is hijacked, or that has ended.
+    if (this.#reply.sent) return exchange.expectNoEnd();
+    this.isSending = true;
+    // A Response is known by its tag, as naming the class loads all of `fetch`.
+    const tag: unknown = Reflect.get(Object(payload), Symbol.toStringTag);
+    const response = tag === 'Response' ? (payload as Response) : undefined;
+    for (const capture of this.#captures) capture.handOver(response && [...response.headers]);
+    // The error handler comes next, and its headers are the response's own too.
+    if (payload instanceof Error) return;
+    this.#captures = [];
+    const body = Object(response ? response.body : payload) as object;
+    if ('pipe' in body || 'getReader' in body) exchange.followSource(body);
+    else exchange.answerMade();
   }
 
-  #handlerReturned(isPromise: boolean): void {
-    if (isPromise) this.#isHandlerPending = true;
-    else this.#stopWaiting();
+  /** Fastify would end this wait only after the last bytes, which wait for the release, or never. */
+  #awaited(
+    then: FastifyReply['then'],
+    fulfilled: () => void,
+    rejected: (error: Error) => void,
+  ): void {
+    let isWaiting = true;
+    const resume = (settle: () => void): void => {
+      if (!isWaiting) return;
+      isWaiting = false;
+      for (const promise of this.#pending.keys()) void this.request.track(() => promise);
+      settle();
+    };
+    this.isAwaited = true;
+    then(
+      () => resume(fulfilled),
+      (error) => resume(() => rejected(error)),
+    );
+    if (!isWaiting) return;
+    // A hook that has refused the request must go on waiting, or Fastify would start the handler.
+    const mayResume = (): boolean => this.#reply.sent || this.request.handlerStarted !== 'no';
+    this.exchange.observe({ responseEnded: () => void (mayResume() && resume(fulfilled)) });
+    if (this.exchange.hasEnded && mayResume()) return resume(fulfilled);
+    for (const pause of this.#pending.values()) pause();
   }
-
-  #stopWaiting(): void {
-    this.#isHandlerPending = false;
-    for (const lock of this.#hookLocks?.splice(0) ?? []) void lock.handlerSettled('returned');
-  }
-
-  #resultHandled(error: unknown): void {
-    // Before Fastify 5.12, `return reply` settles as soon as the client leaves. The work that will
-    // call `reply.send` is still going on then.
-    if (this.#isAwaited && !this.isSending && error === undefined) return;
-    if (this.#reply.sent) this.exchange.handlerSettled('finished');
-    else if (this.exchange.isClientGone) this.sendResult(undefined);
-  }
-}
-
-/** A Response is known by its tag, as naming the class loads all of `fetch`. */
-function isWebStream(payload: unknown): boolean {
-  const { [Symbol.toStringTag]: tag, body } = Object(payload) as Record<PropertyKey, unknown>;
-  return tag === 'ReadableStream' || (tag === 'Response' && body !== null);
 }

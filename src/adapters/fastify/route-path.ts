@@ -3,16 +3,14 @@ import { EMPTY_PARAM, segmentsOf, type RoutedPath } from '../../http/routes/rout
 
 type Params = Record<string, unknown>;
 
-/** One part of a route's pattern: text, or a parameter. */
-type Part = string | Param;
-
-interface Param {
-  readonly name: string;
-  readonly isOptional: boolean;
-  readonly sharesSegment: boolean;
-}
-
-const NAME_END = /[(\-./?]|$/;
+/** A group of a parameter's regular expression that has no other group in it. */
+const INNERMOST_GROUP = /(?<!\\)\((?:\\.|[^()\\])*\)/;
+/** Takes the place of a parameter's regular expression, which also ends its name. */
+const REGEXP = '\0';
+/** In a pattern of Fastify's router: `::` for ':', a '%', the wildcard, or `:name(regexp)?`. */
+const SPECIAL = /::|%|\*|:([^\0\-./?]+)\0?(\?)?/g;
+/** Stands in a path for a value that a schema has made into an object, such as a Date. */
+const OBJECT_PARAM = '\n';
 
 /**
  * Rebuilds each request's path from the route that it has reached and the parameters that its
@@ -21,12 +19,10 @@ const NAME_END = /[(\-./?]|$/;
 export class RoutePaths {
   readonly #prefix: string;
   readonly #mount: string[];
-  readonly #patterns = new Map<string, Part[]>();
 
   constructor(prefix: string) {
     this.#prefix = prefix.replace(/\/$/, '');
-    const parts = parse(prefix).map((part) => (typeof part === 'string' ? part : `:${part.name}`));
-    this.#mount = segmentsOf(parts.join(''));
+    this.#mount = segmentsOf(withoutRegExps(prefix).replaceAll(REGEXP, '').replaceAll('::', ':'));
   }
 
   /** Undefined for a request outside the prefix. */
@@ -34,60 +30,48 @@ export class RoutePaths {
     // A request that has no route goes to the not-found handler, which may do real work.
     const url = pattern ?? request.url.split(/[?#]/, 1)[0]!;
     if (this.#prefix && !`${url}/`.startsWith(`${this.#prefix}/`)) return undefined;
-    if (pattern === undefined) return { path: url, mount: this.#mount, hasEmptyWildcard: false };
-
-    let parts = this.#patterns.get(pattern);
-    if (!parts) this.#patterns.set(pattern, (parts = parse(pattern)));
     const params = (request.params ?? {}) as Params;
-    const path = parts.map((part) => fill(part, params)).join('');
-    return { path, mount: this.#mount, hasEmptyWildcard: params['*'] === '' };
+    const path = pattern === undefined ? url : fill(withoutRegExps(pattern), params);
+    return { path, mount: this.#mount, hasEmptyWildcard: !!pattern && params['*'] === '' };
   }
 }
 
-function fill(part: Part, params: Params): string {
-  if (typeof part === 'string') return part;
-  // A schema may have turned the text into any value, or have dropped it.
-  const value = params[part.name] as string | null | undefined;
-  if (value === undefined && part.isOptional) return '';
-  const text = String(value ?? '');
-  if (part.name === '*') return text.replaceAll('%', '%25');
-  // In ':from-:to', a rule must divide the segment where the router did.
-  return text.replaceAll(part.sharesSegment ? /[ -/:-@_~]/g : /[%/]/g, escape) || EMPTY_PARAM;
+/** Gives a rule's parameters the objects that the route's own have. */
+export function withObjects(matched: Params, own: Params): Params {
+  const restore = (value: unknown): unknown => {
+    if (Array.isArray(value)) return value.map(restore);
+    const [, index] = /^\n(\d+)$/.exec(value as string) ?? [];
+    const object = Object.values(own)[Number(index)];
+    return isObject(object) ? object : value;
+  };
+  return Object.fromEntries(Object.entries(matched).map(([name, each]) => [name, restore(each)]));
 }
 
-function escape(character: string): string {
-  return `%${character.charCodeAt(0).toString(16)}`;
+function fill(pattern: string, params: Params): string {
+  const textOf = (name: string): string => {
+    const value = params[name] as string | null | undefined;
+    return isObject(value) ? OBJECT_PARAM + Object.keys(params).indexOf(name) : String(value ?? '');
+  };
+  return pattern.replace(SPECIAL, (token, name?: string, optional?: string, at = 0) => {
+    if (token === '*') return textOf(token).replaceAll('%', '%25');
+    if (!name) return token === '%' ? '%25' : ':';
+    if (optional && params[name] === undefined) return '';
+    // In ':from-:to', a rule must divide the segment where the router did.
+    const [before, after = '/'] = [pattern[Number(at) - 1], pattern[Number(at) + token.length]];
+    const reserved = before === '/' && after === '/' ? /[%/]/g : /[ -/:-@_~]/g;
+    return (
+      textOf(name).replace(reserved, (each) => `%${each.charCodeAt(0).toString(16)}`) || EMPTY_PARAM
+    );
+  });
 }
 
-/** Reads a pattern of Fastify's router: `:name`, `:name(regexp)`, `:name?`, `*`, and `::` for ':'. */
-function parse(pattern: string): Part[] {
-  const parts: Part[] = [];
-  for (let rest = pattern; rest !== '';) {
-    const text = /^(?:::|[^:*])+/.exec(rest)?.[0];
-    if (text) {
-      parts.push(text.replaceAll('::', ':').replaceAll('%', '%25'));
-      rest = rest.slice(text.length);
-      continue;
-    }
-    const nameEnd = rest.search(NAME_END);
-    const name = rest.startsWith('*') ? '*' : rest.slice(1, nameEnd);
-    const before = parts.at(-1);
-    rest = afterParentheses(rest.slice(nameEnd));
-    const isOptional = rest.startsWith('?');
-    if (isOptional) rest = rest.slice(1);
-    const isAlone = typeof before === 'string' && before.endsWith('/') && /^(\/|$)/.test(rest);
-    parts.push({ name, isOptional, sharesSegment: !isAlone });
-  }
-  return parts;
+function withoutRegExps(pattern: string): string {
+  const [start = '', ...rest] = pattern.split(/(?=:)/);
+  let params = rest.join('');
+  while (INNERMOST_GROUP.test(params)) params = params.replace(INNERMOST_GROUP, REGEXP);
+  return start + params;
 }
 
-/** Drops the regular expression at the start of `text`, if there is one. */
-function afterParentheses(text: string): string {
-  if (!text.startsWith('(')) return text;
-  let depth = 0;
-  for (const { 0: token, index } of text.matchAll(/\\.|[()]/g)) {
-    if (token === '(') depth++;
-    if (token === ')' && --depth === 0) return text.slice(index + 1);
-  }
-  return '';
+function isObject(value: unknown): value is object {
+  return typeof value === 'object' && value !== null;
 }

@@ -1,6 +1,6 @@
 // Types that let a route's generics and type provider pass through a lock.
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
-import type { Done } from './serve.js';
+import type { Done } from './binding.js';
 
 type HookFor<In, Out> = (request: In, reply: Out, done: Done) => void;
 

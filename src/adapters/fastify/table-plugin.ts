@@ -1,13 +1,15 @@
 import type { FastifyInstance, FastifyPluginCallback, FastifyReply, FastifyRequest } from 'fastify';
+import fastifyPlugin from 'fastify-plugin';
 import { configError } from '../../errors.js';
 import type { RouteTable } from '../../http/routes/route-table.js';
-import { RoutePaths } from './route-path.js';
-import { serveAsHook, type Done, type Fallback } from './serve.js';
+import { serveAsHook, type Done, type Fallback } from './binding.js';
+import { RoutePaths, withObjects } from './route-path.js';
 
 type Table = RouteTable<FastifyRequest, Fallback>;
+type Hook = (request: FastifyRequest, reply: FastifyReply, done: Done) => void;
 
-/** Marks the hook of a `lockAction`. */
-export const IS_LOCK_ACTION = Symbol.for('reqlock.lockAction');
+/** In a route's `config`: the hooks of the tables that were there when the route was added. */
+const TABLES = Symbol.for('reqlock.tables');
 
 const NOT_REGISTERED =
   'This plugin is from reqlock/fastify. On Fastify, pass it to app.register(). ' +
@@ -22,43 +24,48 @@ export function tablePlugin(table: Table): FastifyPluginCallback {
     addHooks(app, table);
     done();
   };
-  // These are Fastify's marks for a plugin that shares the scope in which it is registered.
-  return Object.assign(plugin, {
-    [Symbol.for('skip-override')]: true,
-    [Symbol.for('fastify.display-name')]: 'reqlock',
-  });
+  return fastifyPlugin(plugin, { name: 'reqlock' });
+}
+
+/** A route's own lock calls this first, so that keys are taken in one order on every framework. */
+export function applyTables(request: FastifyRequest, reply: FastifyReply, done: Done): void {
+  const step = ([hook, ...rest]: Hook[]): void =>
+    hook ? hook(request, reply, (error) => (error ? done(error) : step(rest))) : done();
+  step(tablesIn(request.routeOptions.config));
 }
 
 function addHooks(app: FastifyInstance, table: Table): void {
   const paths = new RoutePaths(app.prefix);
-  const hasOwnHook = Symbol('reqlock');
+  const applied = new WeakSet<FastifyRequest>();
 
-  function lockRoutes(request: FastifyRequest, reply: FastifyReply, done: Done): void {
-    const path = paths.of(request, request.routeOptions.url);
-    const route = path && table.findRouted(request.method, path);
-    if (!route) return done();
-    const ownParams = request.params;
-    request.params = { ...(ownParams as object), ...route.params };
-    serveAsHook(route.guard, request, reply, (error) => {
+  const lockRoutes: Hook = (request, reply, done) => {
+    const path = !applied.has(request) && paths.of(request, request.routeOptions.url);
+    const match = path && table.findRouted(request.method, path);
+    if (!match) return done();
+    applied.add(request);
+    const ownParams = request.params as Record<string, unknown>;
+    request.params = { ...ownParams, ...withObjects(match.params, ownParams ?? {}) };
+    serveAsHook(match.guard, request, reply, (error) => {
       request.params = ownParams;
       done(error);
     });
-  }
+  };
 
-  // A route's own hooks may authenticate the user, so the rule comes after them. It comes before
-  // the route's own locks, so that keys are taken in the same order on every framework.
+  // A route's own hooks may authenticate the user, so the rule comes after them.
   app.addHook('onRoute', (route) => {
-    const hooks = [route.preHandler ?? []].flat();
-    const firstLock = hooks.findIndex((hook) => IS_LOCK_ACTION in Object(hook));
-    route.preHandler = hooks.toSpliced(firstLock === -1 ? hooks.length : firstLock, 0, lockRoutes);
-    route.config = { ...route.config, [hasOwnHook]: true };
+    route.preHandler = [route.preHandler ?? [], lockRoutes].flat();
+    route.config = { ...route.config, [TABLES]: [...tablesIn(route.config), lockRoutes] };
   });
   // onRoute misses the routes that were declared earlier, or outside this scope. A hook on the root
   // reaches every route, whenever it is added.
   rootOf(app).addHook('preHandler', (request, reply, done) => {
-    if (hasOwnHook in request.routeOptions.config) done();
+    if (tablesIn(request.routeOptions.config).includes(lockRoutes)) done();
     else lockRoutes(request, reply, done);
   });
+}
+
+function tablesIn(config: object | undefined): Hook[] {
+  return (config as { [TABLES]?: Hook[] } | undefined)?.[TABLES] ?? [];
 }
 
 /** The instance of an encapsulated plugin inherits from its parent's. */

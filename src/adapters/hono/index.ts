@@ -1,25 +1,32 @@
 import type { Context, MiddlewareHandler, Next } from 'hono';
-import type { LockError } from '../../errors.js';
-import { checkFramework } from '../../http/admission.js';
+import { configError } from '../../errors.js';
+import { checkFramework } from '../../http/binding.js';
 import { lockActionGuard, type Guard } from '../../http/guard.js';
 import type { HttpOptions, RouteMatch } from '../../http/options.js';
 import { RouteTable } from '../../http/routes/route-table.js';
+import { targetOf } from '../../http/web/request.js';
 import { idempotencyGuard } from '../../idempotency/guard.js';
+import type { Idempotency } from '../../idempotency/idempotency.js';
 import type { IdempotencyOptions } from '../../idempotency/options.js';
 import type { Lock } from '../../lock.js';
 import type { Locker } from '../../locker.js';
-import { addParams, routedPath, sources } from './request.js';
-import { keepResponse, serve } from './serve.js';
+import { serveRequest, type Fallback, type Handler } from './binding.js';
+import { prepareHono } from './internals.js';
+import { sources } from './request.js';
+import { mountTable, type App } from './table.js';
 
 declare module 'hono' {
   interface ContextVariableMap {
     /** The innermost lock of this request. */
     lock: Lock | undefined;
+    /** Set for a request that has an idempotency key. */
+    idempotency: Idempotency | undefined;
   }
 }
 
-type Fallback<Ctx> = (c: Ctx, next: Next, error: LockError) => Response | Promise<Response | void>;
-type Handler<Ctx, Result> = (c: Ctx, next: Next) => Result;
+const NEEDS_APP =
+  'lockRoutes of reqlock/hono mounts itself, so that it can check the order of the routes. ' +
+  'Write lockRoutes(app, locker, rules) in place of app.use(lockRoutes(locker, rules)).';
 
 /** `Ctx` is the application's own type of `c`. */
 export type LockActionOptions<Ctx = Context> = HttpOptions<Ctx, Fallback<Ctx>>;
@@ -45,25 +52,22 @@ export function lockAction(
   return mount(lockActionGuard(locker, sources, options, handler), handler);
 }
 
-/** Locks each request by the first rule that matches it. */
+/** Mounts middleware on `app` that locks each request by the first rule that matches it. */
 export function lockRoutes<Ctx = Context>(
+  app: App,
   locker: Locker,
   routes: readonly LockRoute<Ctx>[],
   shared?: LockActionOptions<Ctx>,
-): MiddlewareHandler;
+): void;
 export function lockRoutes(
+  app: App,
   locker: Locker,
   routes: readonly LockRoute[],
   shared: LockActionOptions = {},
-): MiddlewareHandler {
-  const table = new RouteTable(locker, sources, routes, shared);
-  return function lockRoutes(c: Context, next) {
-    checkArguments(c, next);
-    const route = table.findRouted(c.req.method, routedPath(c));
-    if (!route) return next();
-    const removeParams = addParams(c, route.params);
-    return serve(route.guard, c, () => (removeParams(), next())).finally(removeParams);
-  };
+): void {
+  if (!Array.isArray(app?.routes)) throw configError(NEEDS_APP);
+  prepareHono();
+  mountTable(app, new RouteTable(locker, sources, routes, shared));
 }
 
 /** Runs what follows once for each idempotency key, and answers a retry with the first response. */
@@ -82,21 +86,18 @@ export function idempotent(
   options: IdempotentOptions,
   handler?: Handler<Context, unknown>,
 ): Handler<Context, Promise<unknown>> {
-  const targetOf = (c: Context): string => c.req.url.replace(/^[^/]*\/\/[^/]*/, '');
-  return mount(idempotencyGuard(locker, sources, targetOf, options, handler), handler);
+  const guard = idempotencyGuard(locker, sources, (c) => targetOf(c.req.raw), options, handler);
+  return mount(guard, handler);
 }
 
 function mount(
   guard: Guard<Context, Fallback<Context>>,
   handler: Handler<Context, unknown> | undefined,
 ): Handler<Context, Promise<unknown>> {
-  return function reqlock(c, next) {
-    checkArguments(c, next);
-    return serve(guard, c, handler ? async () => keepResponse(c, await handler(c, next)) : next);
+  prepareHono();
+  return function reqlock(c, next: Next) {
+    // Koa calls middleware with a context and `next` too.
+    checkFramework(typeof next === 'function' && 'finalized' in c, 'reqlock/hono');
+    return serveRequest(guard, c, next, handler);
   };
-}
-
-/** Koa calls middleware with a context and `next` too. */
-function checkArguments(c: object, next: unknown): void {
-  checkFramework(typeof next === 'function' && 'finalized' in c, 'reqlock/hono');
 }

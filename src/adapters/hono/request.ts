@@ -1,78 +1,36 @@
 // What the adapter reads from Hono's request.
-import type { Context, HonoRequest } from 'hono';
-import { keyError } from '../../errors.js';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Context } from 'hono';
 import { segmentsOf, type RoutedPath } from '../../http/routes/routed-path.js';
-import type { WebCall } from '../../http/web/web-exchange.js';
-import { isForm, isJson } from '../../keys/body.js';
+import { bodyOf, toFields } from '../../http/web/request.js';
 import type { Sources } from '../../keys/placeholder.js';
+import { matchedRoutes, type Route } from './internals.js';
 
 type Fields = Record<string, string | string[]>;
-type Readable = Pick<HonoRequest, 'text' | 'formData' | 'arrayBuffer'>;
 
-/** A function, so that a malformed body is an error only where a key needs it. */
-const bodies = new WeakMap<Context, () => unknown>();
+/** The bindings of @hono/node-server. */
+export interface NodeBindings {
+  readonly incoming: IncomingMessage;
+  readonly outgoing: ServerResponse;
+}
 
 export const sources: Sources<[Context]> = {
   params: ([c]) => c.req.param(),
-  query: ([c]) => toFields(Object.entries(c.req.queries())),
-  body: ([c]) => bodies.get(c)?.(),
+  query: ([c]) =>
+    toFields(
+      Object.entries(c.req.queries()).flatMap(([name, all]) =>
+        all.map((value): [string, string] => [name, value]),
+      ),
+    ),
+  body: ([c]) => bodyOf(c.req.raw),
   headers: ([c]) => c.req.header(),
   user: ([c]): unknown => c.get('user'),
   state: ([c]) => c.var,
 };
 
-/** Makes the source `body` ready. The handler can still read the body, from `c.req.raw` too. */
-export async function readBody(c: Context): Promise<void> {
-  const { req } = c;
-  const headers = { 'content-type': req.header('content-type') ?? '' };
-  if (bodies.has(c) || req.method === 'GET' || req.method === 'HEAD') return;
-  const parse = isJson(headers) ? parseJson : isForm(headers) ? parseForm : undefined;
-  // Another type may be an upload of any size, unless earlier middleware has read it already.
-  if (!parse && !req.bodyCache.text && !req.bodyCache.arrayBuffer) return;
-  // Hono keeps a copy of a body that was read through `c.req`.
-  const body = req.raw.bodyUsed ? req : new Response(await req.raw.clone().blob(), { headers });
-  const isLost = req.raw.bodyUsed && Object.keys(req.bodyCache).length === 0;
-  try {
-    const value = await (parse ?? readBytes)(body);
-    bodies.set(c, () => value);
-  } catch {
-    bodies.set(c, () => {
-      if (isLost) throw keyError('earlier middleware has used up c.req.raw. Let it read c.req');
-      throw keyError(`the body is not ${parse === parseJson ? 'valid JSON' : 'a valid form'}`);
-    });
-  }
-}
-
-/** No bytes give {}, as in the parsers of Express and Koa. */
-async function parseJson(body: Readable): Promise<unknown> {
-  const text = await body.text();
-  return text === '' ? {} : JSON.parse(text);
-}
-
-async function readBytes(body: Readable): Promise<Buffer | undefined> {
-  const bytes = await body.arrayBuffer();
-  return bytes.byteLength === 0 ? undefined : Buffer.from(bytes);
-}
-
-/** Leaves files out, as the parsers of other frameworks do. */
-async function parseForm(body: Readable): Promise<Fields> {
-  const lists = new Map<string, string[]>();
-  for (const [name, value] of await body.formData()) {
-    if (typeof value !== 'string') continue;
-    if (!lists.has(name)) lists.set(name, []);
-    lists.get(name)!.push(value);
-  }
-  return toFields([...lists]);
-}
-
-/** A repeated name gives a list, which is no key: a handler might read either of its values. */
-function toFields(lists: [string, string[]][]): Fields {
-  return Object.fromEntries(lists.map(([name, all]) => [name, all.length === 1 ? all[0]! : all]));
-}
-
-/** The bindings of @hono/node-server. It has no response for a WebSocket's handshake. */
-export function nodeOf(c: Context): WebCall['node'] {
-  const { incoming, outgoing } = (c.env ?? {}) as Partial<NonNullable<WebCall['node']>>;
+/** Undefined on another server, under `app.request()`, and for a WebSocket's handshake. */
+export function nodeOf(c: Context): NodeBindings | undefined {
+  const { incoming, outgoing } = (c.env ?? {}) as Partial<NodeBindings>;
   // A handler may pass its bindings on to another request, as in `app.request(path, init, c.env)`.
   const isOwn = incoming?.method === c.req.method && isSamePath(incoming.url!, c.req.url);
   return isOwn && outgoing ? { incoming, outgoing } : undefined;
@@ -85,15 +43,20 @@ function isSamePath(sent: string, url: string): boolean {
   return pathname.endsWith(new URL(url).pathname);
 }
 
-export function routedPath({ req }: Context): RoutedPath {
+export function routedPath(c: Context): RoutedPath {
+  const { req } = c;
+  const [own, ...later] = matchedRoutes(c).slice(req.routeIndex);
   const path = req.path.replaceAll(/(?:%[\da-f]{2})+|%/gi, escapeIfMalformed);
-  return { path, mount: patternSegments(req.routePath), hasEmptyWildcard: hasEmptyWildcard(req) };
+  return {
+    path,
+    mount: patternSegments(own!.path),
+    hasEmptyWildcard: hasEmptyWildcard(req.path, later),
+  };
 }
 
 /** A function that takes `next` may be a handler too, unless a route without a wildcard follows. */
-function hasEmptyWildcard(req: Context['req']): boolean {
-  const depth = segmentsOf(req.path).length;
-  const routes = req.matchedRoutes.slice(req.routeIndex + 1);
+function hasEmptyWildcard(requested: string, routes: Route[]): boolean {
+  const depth = segmentsOf(requested).length;
   const lastExact = routes.findLastIndex(({ path }) => !path.endsWith('*'));
   return routes.some(
     ({ path, handler }, index) =>
@@ -104,7 +67,7 @@ function hasEmptyWildcard(req: Context['req']): boolean {
 }
 
 /** Without a final `*`, and without the regular expressions of parameters. */
-function patternSegments(pattern: string): string[] {
+export function patternSegments(pattern: string): string[] {
   return segmentsOf(pattern.replaceAll(/\{.*?\}(?=[/?]|$)|\/\*$/g, ''));
 }
 

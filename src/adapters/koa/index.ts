@@ -1,29 +1,24 @@
-import { finished, Stream, type Readable } from 'node:stream';
-import type { DefaultContext, DefaultState, Middleware, Next, ParameterizedContext } from 'koa';
-import type { LockError } from '../../errors.js';
-import { bodyFor, checkFramework } from '../../http/admission.js';
-import { runFallback } from '../../http/fallback.js';
-import { lockActionGuard, type Guard } from '../../http/guard.js';
-import { NodeExchange } from '../../http/node/node-exchange.js';
+import type { DefaultContext, DefaultState, Middleware, Next } from 'koa';
+import { lockActionGuard } from '../../http/guard.js';
 import type { HttpOptions, RouteMatch } from '../../http/options.js';
-import type { RequestLock } from '../../http/request-lock.js';
 import { RouteTable } from '../../http/routes/route-table.js';
 import { idempotencyGuard } from '../../idempotency/guard.js';
+import type { Idempotency } from '../../idempotency/idempotency.js';
 import type { IdempotencyOptions } from '../../idempotency/options.js';
 import type { Sources } from '../../keys/placeholder.js';
 import type { Lock } from '../../lock.js';
 import type { Locker } from '../../locker.js';
-import { replay, respondWithoutClient } from './replay.js';
+import { checkArguments, serveRequest, type Context, type Fallback } from './binding.js';
+import { watchMiddleware } from './later-middleware.js';
 
 declare module 'koa' {
   interface DefaultState {
     /** The innermost lock of this request. */
     lock?: Lock;
+    /** Set for a request that has an idempotency key. */
+    idempotency?: Idempotency;
   }
 }
-
-type Context<State = DefaultState, Custom = DefaultContext> = ParameterizedContext<State, Custom>;
-type Fallback<Ctx> = (ctx: Ctx, next: Next, error: LockError) => unknown;
 
 export type LockActionOptions<State = DefaultState, Custom = DefaultContext> = HttpOptions<
   Context<State, Custom>,
@@ -38,8 +33,6 @@ export type IdempotentOptions<State = DefaultState, Custom = DefaultContext> = I
   Context<State, Custom>
 >;
 
-/** Koa 3 streams these too. They are known by tag, as naming `Response` loads all of `fetch`. */
-const WEB_BODIES = new Set<unknown>(['ReadableStream', 'Blob', 'File', 'Response']);
 const sources: Sources<[Context]> = {
   params: ([ctx]): unknown => ctx.params,
   query: ([ctx]) => ctx.query,
@@ -63,7 +56,7 @@ export function lockAction(
   const guard = lockActionGuard(locker, sources, options, handler);
   return function lockAction(ctx, next) {
     checkArguments(ctx, next);
-    return serve(guard, ctx, next, handler);
+    return serveRequest(guard, ctx, next, handler);
   };
 }
 
@@ -81,16 +74,22 @@ export function lockRoutes(
   const table = new RouteTable(locker, sources, routes, shared);
   return function lockRoutes(ctx, next) {
     checkArguments(ctx, next);
-    // A target such as 'foo://host' has no path.
-    const route = table.find(ctx.method, ctx.path ?? '');
-    if (!route) return next();
-    const outerParams = ctx.params as object | undefined;
-    ctx.params = { ...outerParams, ...route.params };
-    return serve(route.guard, ctx, () => {
-      // The router would add its parameters to the table's.
-      ctx.params = outerParams;
-      return next();
-    });
+    const find = table.follow();
+    // It is asked again before each later middleware, because one may rewrite the URL or the method.
+    function applyRule(proceed: Next): Promise<unknown> {
+      // A target such as 'foo://host' has no path.
+      const match = find(ctx.method, ctx.path ?? '');
+      if (!match) return proceed();
+      const outerParams = ctx.params as object | undefined;
+      ctx.params = { ...outerParams, ...match.params };
+      return serveRequest(match.guard, ctx, () => {
+        // The router would add its parameters to the table's.
+        ctx.params = outerParams;
+        return proceed();
+      });
+    }
+    watchMiddleware(ctx, applyRule);
+    return applyRule(next);
   };
 }
 
@@ -105,77 +104,9 @@ export function idempotent(
   options: IdempotentOptions,
   handler?: Middleware,
 ): Middleware {
-  const targetOf = (ctx: Context): string => ctx.originalUrl;
-  const guard = idempotencyGuard(locker, sources, targetOf, options, handler);
+  const guard = idempotencyGuard(locker, sources, (ctx) => ctx.originalUrl, options, handler);
   return function idempotent(ctx, next) {
     checkArguments(ctx, next);
-    return serve(guard, ctx, next, handler);
+    return serveRequest(guard, ctx, next, handler);
   };
-}
-
-async function serve(
-  guard: Guard<Context, Fallback<Context>>,
-  ctx: Context,
-  next: Next,
-  handler?: Middleware,
-): Promise<void> {
-  const proceed = handler ? async (): Promise<unknown> => await handler(ctx, next) : next;
-  const exchange = NodeExchange.of(ctx.req, ctx.res);
-  const admission = await guard.admit(ctx, exchange);
-  if (admission.step === 'drop') return;
-  if (admission.step === 'replay') return replay(ctx, admission.response);
-  if (admission.step === 'run') {
-    await (admission.held ? runLocked(admission.held, exchange, ctx, proceed) : proceed());
-    return;
-  }
-  const error =
-    admission.step === 'reject' ? admission.error : await runFallback(admission, ctx, proceed);
-  if (!error) return;
-  if (guard.forwardsErrors || ctx.headerSent) throw error;
-  // A fallback that failed may have turned this off.
-  ctx.respond = true;
-  ctx.status = error.status;
-  ctx.set(error.headers);
-  ctx.type = 'json';
-  ctx.body = bodyFor(error);
-}
-
-async function runLocked(
-  held: RequestLock,
-  exchange: NodeExchange,
-  ctx: Context,
-  next: Next,
-): Promise<unknown> {
-  ctx.state.lock = held.lock;
-  try {
-    await held.run(next);
-  } catch (error) {
-    if (exchange.isCapturing) respondWithoutClient(ctx);
-    void held.responseDone(false);
-    await held.handlerSettled('failed');
-    throw error;
-  }
-  // The handler writes the response itself, and the exchange sees it end.
-  if (ctx.respond === false) return void held.handlerSettled('returned');
-  const { body } = ctx;
-  if (isStreamed(body)) {
-    // Koa 2 neither ends nor closes a response whose body fails.
-    if (body instanceof Stream) finished(body as Readable, (error) => error && exchange.breakOff());
-    return void held.handlerSettled('finished');
-  }
-  if (exchange.isCapturing) respondWithoutClient(ctx);
-  // Koa sends a plain body after this middleware returns, so the release can be confirmed first.
-  void held.responseDone(ctx.status < 400);
-  return await held.handlerSettled('returned');
-}
-
-function isStreamed(body: unknown): boolean {
-  if (typeof body !== 'object' || body === null) return false;
-  const { pipe, [Symbol.toStringTag]: tag } = body as Record<string | symbol, unknown>;
-  return typeof pipe === 'function' || WEB_BODIES.has(tag);
-}
-
-/** Hono calls middleware with a context and `next` too. */
-function checkArguments(ctx: object, next: unknown): void {
-  checkFramework(typeof next === 'function' && 'originalUrl' in ctx, 'reqlock/koa');
 }

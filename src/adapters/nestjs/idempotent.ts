@@ -1,5 +1,6 @@
 import type { CanActivate } from '@nestjs/common';
 import { configError } from '../../errors.js';
+import { serve } from '../../http/serve.js';
 import { IdempotencyGuard } from '../../idempotency/guard.js';
 import { idempotentSchema, type IdempotencyOptions } from '../../idempotency/options.js';
 import { inheritMetadata, perEngine, type Method } from '../../action/method.js';
@@ -8,7 +9,6 @@ import { DecoratedMethod } from './decorated-method.js';
 import { sources, type NestRequest } from './platform.js';
 import { refuse } from './refusal.js';
 import { nextOnRoute, RouteCall } from './route-call.js';
-import { Stop } from './stop.js';
 
 /** Its functions receive the platform's request, whose type the application writes on them. */
 export type IdempotentOptions = IdempotencyOptions<never>;
@@ -43,29 +43,23 @@ export const idempotencyGate: CanActivate = {
     const call = context.getType() === 'http' && RouteCall.of(context.switchToHttp().getRequest());
     // The handler's wrapper refuses a call that has no claim.
     if (!call) return true;
-    const guard = call.method.idempotencyGuard!(call.engine);
-    const admission = await guard.admit(call.request, call.watch.exchange);
-    if (admission.step === 'reject') throw refuse(call.response, admission.error);
-    if (admission.step === 'replay') call.watch.sendReplay(admission.response);
-    if (admission.step !== 'run') throw new Stop();
-    // A pipe or an interceptor may answer in the handler's place, so only the response is certain.
-    void admission.held?.handlerSettled('returned');
-    call.claim = admission;
-    call.lock = admission.held?.lock;
+    const binding = call.bind<never>({
+      subject: call.request,
+      run: (isLocked) => (call.claim = isLocked ? 'locked' : 'unlocked'),
+      fallback() {},
+      refuse(error) {
+        throw refuse(call.response, error);
+      },
+    });
+    await serve(call.method.idempotencyGuard!(call.engine), binding);
     return true;
   },
 };
 
-/** A key whose response is not kept, such as a timeout's 408, stays taken while the handler works. */
 function underClaim(method: DecoratedMethod, next: Method): Method {
   return async function (...args) {
     const { claim, watch } = RouteCall.from(method, args);
     if (!claim) throw configError(`${method.label} did not run, as its ${WHERE} was bypassed.`);
-    // After the response, the key is free or done.
-    if (claim.held && watch.exchange.isAnswered) throw new Stop();
-    // The handler starts after `waitUntil`, because it may answer before its first await.
-    const work = Promise.resolve().then(() => next.apply(this, args));
-    claim.held?.lock.waitUntil(work);
-    return await work;
+    return await watch.track(() => next.apply(this, args), false);
   };
 }

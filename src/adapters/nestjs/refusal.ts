@@ -1,10 +1,8 @@
 import { HttpException, type NestInterceptor } from '@nestjs/common';
 import { catchError } from 'rxjs';
 import { BRAND, isLockError, labelError, type LockError } from '../../errors.js';
-import { bodyFor } from '../../http/admission.js';
+import { bodyFor, JSON_TYPE } from '../../http/admission.js';
 import { rawResponse, type NestResponse } from './platform.js';
-
-const JSON_TYPE = 'application/json; charset=utf-8';
 
 /** A LockError as Nest answers it without logging it. `isLockError` knows it too. */
 class LockException extends HttpException {
@@ -20,6 +18,7 @@ class LockException extends HttpException {
     this.statusCode = error.status;
     this.headers = error.headers;
     Object.defineProperty(this, BRAND, { value: true });
+    Object.defineProperty(this, 'busyKey', { value: error.busyKey });
     if (error.keys) labelError(this, error.lockName!, error.keys);
   }
 }

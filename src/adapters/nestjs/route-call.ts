@@ -2,20 +2,23 @@ import { SSE_METADATA } from '@nestjs/common/constants.js';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { Engine } from '../../core/engine.js';
 import { configError } from '../../errors.js';
-import type { RequestLock } from '../../http/request-lock.js';
-import type { Lock } from '../../lock.js';
+import type { Binding } from '../../http/binding.js';
+import type { NodeBinding } from '../../http/node/node-binding.js';
+import type { RequestWork } from '../../http/request-work.js';
 import { withLockAt, type Instance, type Method } from '../../action/method.js';
 import type { DecoratedMethod } from './decorated-method.js';
-import {
-  watchResponse,
-  type NestRequest,
-  type NestResponse,
-  type ResponseWatch,
-} from './platform.js';
+import { watchResponse, type NestRequest, type NestResponse } from './platform.js';
+import { Stop } from './stop.js';
 
 export interface Attempt {
-  held?: RequestLock | undefined;
+  work?: RequestWork | undefined;
 }
+
+/** What differs between the guards of a route. */
+type Steps<Fallback> = Pick<
+  Binding<NestRequest, Fallback>,
+  'subject' | 'run' | 'fallback' | 'refuse'
+>;
 
 const calls = new WeakMap<object, RouteCall>();
 
@@ -25,13 +28,14 @@ export class RouteCall {
   readonly engine: Engine;
   readonly request: NestRequest;
   readonly response: NestResponse;
-  #watch: ResponseWatch | undefined;
-  /** Set once `@Idempotent` has let the request pass. `held` is its lock, if it took one. */
-  claim: Attempt | undefined;
+  #watch: NodeBinding | undefined;
+  /** Set once `@Idempotent` has let the request pass. */
+  claim: 'locked' | 'unlocked' | undefined;
   /** For each `@LockAction`, outermost first, its latest attempt. An interceptor may retry. */
   readonly attempts = new Map<object, Attempt>();
-  /** The lock that the handler is given. */
-  lock: Lock | undefined;
+  /** What the handler is given. */
+  lock: unknown;
+  idempotency: unknown;
 
   private constructor(
     method: DecoratedMethod,
@@ -69,7 +73,7 @@ export class RouteCall {
   }
 
   /** It starts when it is first read, so a request that a guard refuses costs nothing. */
-  get watch(): ResponseWatch {
+  get watch(): NodeBinding {
     return (this.#watch ??= watchResponse(this.request, this.response));
   }
 
@@ -77,14 +81,47 @@ export class RouteCall {
     return isSse(this.method.handler);
   }
 
+  /** In Nest, a guard or a handler can only keep the request from going on by throwing. */
+  bind<Fallback>(steps: Steps<Fallback>, isStale = () => false): Binding<NestRequest, Fallback> {
+    const { watch } = this;
+    const stop = (): never => {
+      throw new Stop();
+    };
+    return {
+      ...steps,
+      request: watch.request,
+      exchange: watch.exchange,
+      get hasAnswer() {
+        return isStale();
+      },
+      loadBody: () => watch.loadBody(),
+      capture: (maxBytes, onWhole) => watch.capture(maxBytes, onWhole),
+      expose: (name, value) => (this[name] = value),
+      replay: async (response) => {
+        watch.replay(response);
+        // Fastify would answer by itself if its hooks were still at work on the replay.
+        await Promise.resolve(this.response).catch(() => {});
+        stop();
+      },
+      forward: steps.refuse,
+      drop: stop,
+    };
+  }
+
   /** Calls the application's handler. It settles when the handler's work has ended. */
   async runHandler(handler: Method, self: Instance, args: unknown[]): Promise<unknown> {
     const own = withLockAt(args.slice(0, -1), this.method.lockArg, this.lock);
-    const stalled = own.includes(this.response) && this.watch.stalled();
-    const returned = handler.apply(self, own);
-    const result = await (stalled ? Promise.race([returned, stalled]) : returned);
-    // Nest unsubscribes when the client leaves, while a promise behind the Observable works on.
-    return isObservable(result) && !this.isSse ? await lastValueFrom(result) : result;
+    const run = async (): Promise<unknown> => {
+      const result = await handler.apply(self, own);
+      // Nest unsubscribes when the client leaves, while a promise behind the Observable works on.
+      return isObservable(result) && !this.isSse ? await lastValueFrom(result) : result;
+    };
+    // After a timeout's answer, an idempotency key is free or done.
+    if (this.claim === 'locked' && this.watch.exchange.isAnswered) throw new Stop();
+    const result = await this.watch.track(run, true, true);
+    // Nest answers a client that has left, but it never starts an event stream for one.
+    if (this.isSse) this.watch.exchange.expectNoEnd();
+    return result;
   }
 }
 

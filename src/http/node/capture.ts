@@ -1,59 +1,160 @@
 import type { ServerResponse } from 'node:http';
-import { BodyCopy, headerChanges, type HeaderMap } from '../capture.js';
-import type { HeaderChanges, ResponseCapture } from '../exchange.js';
-import { headerEntries } from './response.js';
+import { later } from '../../support/real-time.js';
+import { BodyCopy, COMPRESSION_MS, headerChanges, withBodyHeaders } from '../capture.js';
+import type { HeaderMap, ResponseCapture } from '../capture.js';
+import type { HeaderChanges } from '../exchange.js';
+import { beforeEachSend, holdResponse } from './hold.js';
+import { headerEntries, type Method, type Methods } from './response.js';
 
 /** Whatever has a response's headers: Node's response, or a framework's wrapper around it. */
 export interface HeaderHolder {
   getHeaders(): Record<string, unknown>;
 }
 
-/** A copy of what is written to a response. Its methods are called before Node's own. */
+/**
+ * A copy of what is written to a response. Its hooks lie over those of earlier middleware, so it sees
+ * neither their compression nor the headers that they add at the last moment.
+ */
 export class NodeCapture implements ResponseCapture {
+  status: number | undefined;
+  /** Gives the headers to copy if earlier middleware, such as a timeout, answers before the handler. */
+  ownIfOvertaken: ((status: number) => HeaderChanges | undefined) | undefined;
   readonly #res: ServerResponse;
+  readonly #holder: HeaderHolder;
   readonly #before: HeaderMap;
   readonly #copy: BodyCopy;
-  #head: HeaderMap | undefined;
-  /** Compression that was mounted earlier names its encoding later, but the copy stays plain. */
-  #encoding: string | undefined;
+  readonly #onWhole: () => void;
+  readonly #writeHead: Method;
+  readonly #stopWatching: () => void;
+  #own: HeaderChanges | undefined;
+  #head: Map<string, string | string[]> | undefined;
+  #beforeHeadHooks: HeaderMap | undefined;
+  #liftHold: (() => void) | undefined;
+  #isWriting = false;
+  #isWhole = false;
 
-  constructor(res: ServerResponse, holder: HeaderHolder, maxBytes: number) {
+  constructor(res: ServerResponse, holder: HeaderHolder, maxBytes: number, onWhole: () => void) {
     this.#res = res;
+    this.#holder = holder;
     this.#before = headersOf(holder);
     this.#copy = new BodyCopy(maxBytes);
+    this.#onWhole = onWhole;
+    this.#stopWatching = beforeEachSend(res, (name) => name === 'destroy' && this.#letCompress());
+
+    const methods = res as unknown as Methods;
+    const { writeHead, write, end } = methods;
+    methods.writeHead = this.#writeHead = (...args) => {
+      if (!res.headersSent) this.#noteHead(Number(args[0]), args[2] ?? args[1]);
+      return writeHead.apply(res, args);
+    };
+    // While the copy has room, the body is taken as fast as it comes, even if no client reads it.
+    methods.write = (...args) => this.#write(write, args, false) || this.#wantsMore;
+    methods.end = (...args) => this.#write(end, args, true);
   }
 
   get headers(): HeaderChanges {
-    const changes = headerChanges(this.#before, this.#head ?? headersOf(this.#res));
-    if (this.#encoding) changes['content-encoding'] = this.#encoding;
-    else delete changes['content-encoding'];
-    return changes;
+    const head = this.#head!;
+    return withBodyHeaders(this.#own ?? headerChanges(this.#before, head), head);
   }
 
   get body(): Buffer | undefined {
     return this.#copy.bytes;
   }
 
-  /** `given` are the headers passed to `writeHead`, which `getHeaders` does not show. */
-  noteHead(given: unknown): void {
-    const head = (this.#head = headersOf(this.#res));
-    const passed = new Map<string, unknown[]>();
-    for (const [name, value] of headerEntries(given)) {
-      passed.set(name, (passed.get(name) ?? []).concat(value));
-    }
-    for (const [name, values] of passed) head.set(name, toText(values));
-    this.#encoding ??= String(head.get('content-encoding') ?? '');
+  /**
+   * Says that earlier middleware has the response from here on. What that sets is for one request, and
+   * is not copied. `coming` are the handler's headers that the framework has yet to set.
+   */
+  handOver(coming?: unknown): void {
+    if (!this.#head) this.#own = this.changes(coming);
   }
 
-  noteChunk(chunk: unknown, encoding: unknown): void {
-    this.#encoding ??= String(this.#res.getHeader('content-encoding') ?? '');
-    this.#copy.append(chunk, encoding);
+  /** The headers that have been changed since the guard. */
+  changes(coming?: unknown): HeaderChanges {
+    return headerChanges(this.#before, withGiven(headersOf(this.#holder), coming));
+  }
+
+  get #wantsMore(): boolean {
+    return !this.#isWhole && this.#copy.hasRoom;
+  }
+
+  #write(real: Method, args: unknown[], isLast: boolean): unknown {
+    const res = this.#res;
+    if (this.#isWriting || this.#isWhole) return real.apply(res, args);
+    if (!this.#head) this.#noteImplicitHead();
+    this.#isWriting = true;
+    let result: unknown;
+    try {
+      result = real.apply(res, args);
+    } catch (error) {
+      // The handler can still give another answer.
+      if (!res.headersSent) this.#head = this.status = undefined;
+      throw error;
+    } finally {
+      this.#isWriting = false;
+    }
+    this.#copy.append(args[0], args[1]);
+    if (isLast || this.#copy.size >= Number(this.#head!.get('content-length'))) this.#complete();
+    return result;
+  }
+
+  #noteImplicitHead(): void {
+    const methods = this.#res as unknown as Methods;
+    this.#noteHead(this.#res.statusCode);
+    const { writeHead } = methods;
+    if (writeHead === this.#writeHead) return;
+    // Later middleware has a hook on `writeHead`, and the headers that it sets there are its own.
+    methods.writeHead = (...args) => {
+      this.#beforeHeadHooks = headersOf(this.#res);
+      return writeHead.apply(this.#res, args);
+    };
+  }
+
+  /** `given` are the headers passed to `writeHead`, which `getHeaders` does not show. */
+  #noteHead(status: number, given?: unknown): void {
+    const now = (): Map<string, string | string[]> => withGiven(headersOf(this.#res), given);
+    this.status = status;
+    this.#own ??= this.ownIfOvertaken?.(status);
+    if (!this.#isWriting) return void (this.#head = now());
+    const changes = this.#beforeHeadHooks ? headerChanges(this.#beforeHeadHooks, now()) : {};
+    for (const [name, value] of Object.entries(changes)) {
+      if (value === null) this.#head!.delete(name);
+      else this.#head!.set(name, value);
+    }
+  }
+
+  #complete(): void {
+    this.#isWhole = true;
+    this.#stopWatching();
+    this.#onWhole();
+    this.#liftHold?.();
+  }
+
+  /** The connection is about to close, which would stop the compression that feeds this copy. */
+  #letCompress(): void {
+    const isEncoded =
+      this.#res.hasHeader('content-encoding') || this.#head?.has('content-encoding');
+    if (!isEncoded || !this.#wantsMore || this.#liftHold) return;
+    this.#liftHold = holdResponse(this.#res);
+    later(COMPRESSION_MS, this.#liftHold);
   }
 }
 
 /** A copy, because Node adds to a header's list in place. */
 function headersOf(holder: HeaderHolder): Map<string, string | string[]> {
   return new Map(Object.entries(holder.getHeaders()).map(([name, value]) => [name, toText(value)]));
+}
+
+function withGiven<Headers extends Map<string, unknown>>(
+  headers: Headers,
+  given: unknown,
+): Headers {
+  const passed = new Map<string, unknown[]>();
+  for (const [name, value] of headerEntries(given)) {
+    passed.set(name, (passed.get(name) ?? []).concat(value));
+  }
+  for (const [name, values] of passed) headers.set(name, toText(values));
+  return headers;
 }
 
 function toText(value: unknown): string | string[] {

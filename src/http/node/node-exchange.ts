@@ -1,75 +1,61 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Scope } from '../../core/held-lock.js';
-import { NO_LOCKS } from '../../core/scope.js';
-import type { Ending, Exchange, ExchangeObserver, HandlerOutcome } from '../exchange.js';
-import type { ResponseCapture } from '../exchange.js';
-import { NodeCapture, type HeaderHolder } from './capture.js';
-import { bodyProgress, hasClientLeft, isUpgraded } from './request.js';
-import {
-  byteLength,
-  findLength,
-  hasEnded,
-  isDroppedFromQueue,
-  onClose,
-  wouldThrow,
-} from './response.js';
+import { later, stopTimer } from '../../support/real-time.js';
+import { byteLength } from '../capture.js';
+import type { Ending, Exchange, ExchangeObserver } from '../exchange.js';
+import { beforeEachSend, holdResponse } from './hold.js';
+import { hookResponse, type ResponseHooks } from './hooks.js';
+import { bodyProgress, hasClientLeft, isUpgraded, wasClosedByServer } from './request.js';
+import { findLength, hasEnded, hasNoBody, isDroppedFromQueue, onClose } from './response.js';
+import { followerOf, type FollowJob } from './source.js';
 
-type Method = (this: ServerResponse, ...args: unknown[]) => unknown;
-type Methods = Record<'writeHead' | 'write' | 'end' | 'destroy', Method>;
-type Hooked = ServerResponse & { [EXCHANGE]?: NodeExchange };
-
-/** A registered symbol, so that the ESM and CommonJS builds share a request's locks. */
+/** A registered symbol, so that the ESM and CommonJS builds share a response's hooks. */
 const EXCHANGE = Symbol.for('reqlock.exchange');
+/** A stream calls `end` within this time of its last chunk. */
+const END_FOLLOWS_MS = 100;
 
-/**
- * Sees a Node response end just before its last bytes leave, through hooks on its methods. The hooks
- * never delay or reorder a call.
- */
-export class NodeExchange implements Exchange {
-  locks: Scope = NO_LOCKS;
-  isHeldBack = false;
-  hasFallenBack = false;
-  /** Set by the adapter of a framework that keeps the headers to itself until it sends them. */
-  headerHolder: HeaderHolder | undefined;
+/** Sees a Node response end, and holds its last bytes for its observers. */
+export class NodeExchange implements Exchange, ResponseHooks {
+  wroteAt = 0;
   readonly #req: IncomingMessage;
   readonly #res: ServerResponse;
-  readonly #real: Methods;
-  readonly #stopListening: (() => void) | undefined;
+  /** Earlier middleware, such as a session, may do work between the call to `end` and the real end. */
+  readonly #isEndWrapped: boolean;
+  /** What is undone when the response has ended. */
+  readonly #cleanUps: (() => void)[] = [];
   #observers: ExchangeObserver[] = [];
-  #statusListeners: ((status: number) => void)[] | undefined;
-  #captures: NodeCapture[] | undefined;
-  #outermostEnd: Method;
-  #declaredLength: unknown;
+  #head: { readonly status: number; readonly length: unknown } | undefined;
   #written = 0;
-  #pipes = 0;
+  #isWriting = false;
   #endCalled = false;
   #expectsEnd: boolean;
+  #hasJobWritten = false;
+  #isAnswerMade = false;
+  #wasResetInUpload = false;
   #isClosed = false;
+  #isDestroyed = false;
   #ending: Ending | undefined;
+  /** For the stream that is being sent. An adapter's is nearer to the job than a piped one. */
+  #source: { readonly follow: FollowJob; readonly isPiped: boolean } | undefined;
+  #job: 'unknown' | 'working' | 'none' = 'unknown';
+  #lastChunkTimer: NodeJS.Timeout | undefined;
 
   private constructor(req: IncomingMessage, res: ServerResponse) {
-    const methods = res as unknown as Methods;
-    const { writeHead, write, end, destroy } = methods;
     this.#req = req;
     this.#res = res;
-    this.#real = { writeHead, write, end, destroy };
-    this.#outermostEnd = NodeExchange.#end;
+    this.#isEndWrapped = Object.hasOwn(res, 'end');
     // Nothing calls `end` for a WebSocket.
     this.#expectsEnd = !isUpgraded(req);
-    // Speed only. Express swaps each response's prototype, which gives it a hidden class of its own
-    // and makes every access slow. Redefining a plain `end` makes V8 give that class up.
-    // Without this line, a locked Express request takes about 20% more CPU.
-    if (Object.getPrototypeOf(res) !== res.constructor.prototype) methods.end = NodeExchange.#end;
-    Object.defineProperty(res, 'end', NodeExchange.#endAccessor);
-    methods.writeHead = NodeExchange.#writeHead;
-    methods.write = NodeExchange.#write;
-    methods.destroy = NodeExchange.#destroy;
-    res.on('pipe', NodeExchange.#pipe).on('unpipe', NodeExchange.#unpipe);
-    this.#stopListening = onClose(req, res, () => this.#close());
+    hookResponse(res, this);
+    const stopListening = onClose(req, res, () => this.#close());
+    if (stopListening) this.#cleanUps.push(stopListening);
+    // Over HTTP/2, an upload that is cut off then ends like a whole one.
+    if (req.httpVersionMajor === 2) {
+      req.once('aborted', () => (this.#wasResetInUpload = this.requestBody === 'reading'));
+    }
   }
 
-  static of(req: IncomingMessage, res: Hooked): NodeExchange {
-    return (res[EXCHANGE] ??= new NodeExchange(req, res));
+  static of(req: IncomingMessage, res: ServerResponse): NodeExchange {
+    return ((res as { [EXCHANGE]?: NodeExchange })[EXCHANGE] ??= new NodeExchange(req, res));
   }
 
   get method(): string {
@@ -80,9 +66,17 @@ export class NodeExchange implements Exchange {
     return bodyProgress(this.#req, this.#res.writableFinished);
   }
 
+  get isUploadCutOff(): boolean {
+    return this.#wasResetInUpload || (this.isClientGone && this.requestBody === 'reading');
+  }
+
   /** Compression and sessions put off the real `end`, so Node alone would tell this too late. */
   get isAnswered(): boolean {
     return this.#endCalled || hasEnded(this.#res);
+  }
+
+  get hasEnded(): boolean {
+    return this.#ending !== undefined;
   }
 
   get isOver(): boolean {
@@ -93,8 +87,13 @@ export class NodeExchange implements Exchange {
     return hasClientLeft(this.#req);
   }
 
-  get isCapturing(): boolean {
-    return this.#captures !== undefined;
+  get hasBegun(): boolean {
+    const hasWritten = !!this.#head || this.wroteAt > 0 || this.#endCalled;
+    return hasWritten || this.#res.headersSent || !!this.#source || wasClosedByServer(this.#req);
+  }
+
+  get status(): number | undefined {
+    return this.#head?.status ?? (this.#source && this.#res.statusCode);
   }
 
   header(name: string): string | undefined {
@@ -109,144 +108,213 @@ export class NodeExchange implements Exchange {
     this.#observers = this.#observers.filter((each) => each !== observer);
   }
 
-  onFinalStatus(listener: (status: number) => void): void {
-    (this.#statusListeners ??= []).push(listener);
-    if (this.#res.headersSent || this.#isClosed || this.#ending === 'broken') this.#reportStatus();
-  }
-
-  capture(maxBytes: number): ResponseCapture {
-    const capture = new NodeCapture(this.#res, this.headerHolder ?? this.#res, maxBytes);
-    (this.#captures ??= []).push(capture);
-    return capture;
-  }
-
-  stopCapture(capture: ResponseCapture): void {
-    const others = this.#captures?.filter((each) => each !== capture);
-    this.#captures = others?.length ? others : undefined;
-  }
-
-  handlerSettled(outcome: HandlerOutcome): void {
-    // A capture waits for the error handler's response, even if no client will read it.
-    const awaitsError = outcome === 'failed' && this.isCapturing && !this.#res.headersSent;
-    if (outcome === 'returned' || awaitsError) return;
+  expectNoEnd(): void {
     this.#expectsEnd = false;
-    this.#endIfClosed();
+    this.#endIfCutOff();
   }
 
-  /** For a body that has failed, where the framework neither ends nor destroys the response. */
+  /**
+   * Says that the framework has the whole body. It may stop sending that when the client leaves, but
+   * once it has begun, the response counts as complete.
+   */
+  answerMade(): void {
+    this.#isAnswerMade = true;
+    this.#endIfCutOff();
+  }
+
+  /** Names the stream that the framework is about to send. */
+  followSource(source: object): void {
+    this.#source = { follow: followerOf(source), isPiped: false };
+    this.#endIfCutOff();
+  }
+
+  abandon(): void {
+    this.#report('abandoned');
+  }
+
+  jobWrote(): void {
+    this.#hasJobWritten = true;
+    this.wroteAt = performance.now();
+  }
+
+  jobEnded(): void {
+    this.#job = 'none';
+    this.#endIfCutOff();
+  }
+
+  writeHead(real: () => unknown, status: unknown, headers: unknown): unknown {
+    const note = (): unknown => {
+      const result = real();
+      // Over HTTP/2, Node forgets the status of a response whose client has left.
+      const known = this.#isClosed ? Number(status) : this.#res.statusCode;
+      this.#head ??= { status: known, length: findLength(headers) };
+      if (this.#isAnswerMade) this.#endIfCutOff();
+      return result;
+    };
+    const isSentAtOnce = this.#req.httpVersionMajor === 2 && !this.#isWriting;
+    return isSentAtOnce && hasNoBody(this.method, Number(status)) ? this.#last(note) : note();
+  }
+
+  flushHeaders(real: () => unknown): unknown {
+    const isWhole = hasNoBody(this.method, this.#res.statusCode) || this.#length === 0;
+    return isWhole ? this.#last(real) : real();
+  }
+
+  /** With a Content-Length, the client has the whole response before `end` is called. */
+  write(real: () => unknown, chunk: unknown, encoding: unknown): unknown {
+    if (this.#isWriting) return real();
+    if (this.#isClosed) this.wroteAt = performance.now();
+    const length = this.#length;
+    const written = this.#written + (length >= 0 ? byteLength(chunk, encoding) : 0);
+    const write = (): unknown => {
+      const result = this.#writing(real);
+      this.#written = written;
+      return result;
+    };
+    if (!(written >= length) || this.#ending) return write();
+    if (!this.#isEndWrapped) return this.#last(write);
+    this.#cleanUps.push(holdResponse(this.#res));
+    this.#lastChunkTimer ??= later(END_FOLLOWS_MS, () => this.#report('complete'));
+    // A pipe must not wait for held bytes to drain before it calls `end`.
+    return write() || true;
+  }
+
+  end(real: () => unknown): unknown {
+    // Some frameworks end a stream that they have cancelled as if it were complete.
+    if (this.#isWriting || this.#job === 'working') return real();
+    const lift = holdResponse(this.#res);
+    try {
+      const result = this.#writing(real);
+      const isFirst = !this.#endCalled;
+      this.#endCalled = true;
+      this.#lastChunkTimer = stopTimer(this.#lastChunkTimer);
+      if (hasEnded(this.#res) !== false || !this.#isEndWrapped) this.#report('complete');
+      else if (isFirst || !this.#ending) this.#awaitRealEnd();
+      return result;
+    } finally {
+      lift();
+    }
+  }
+
+  /** Compression that is mounted later never passes this call on once the client has left. */
+  outermostEndCalled(): void {
+    if (this.#job === 'working') return;
+    this.#endCalled = true;
+    this.#endIfCutOff();
+  }
+
+  destroy(real: () => unknown, error: unknown): unknown {
+    // Over HTTP/2, Node itself makes this call for each write after the client has left.
+    if (this.#isWriting || isDroppedFromQueue(this.#res, error)) return real();
+    const lift = holdResponse(this.#res);
+    this.breakOff();
+    try {
+      return real();
+    } finally {
+      lift();
+    }
+  }
+
+  piped(source: object): void {
+    if (this.#source?.isPiped !== false)
+      this.#source = { follow: followerOf(source), isPiped: true };
+    this.#endIfCutOff();
+  }
+
+  /** Under `{ end: false }`, a source that has run dry gives the response back to the handler. */
+  unpiped(): void {
+    if (this.#source?.isPiped && !this.isClientGone && !this.#res.destroyed)
+      this.#source = undefined;
+  }
+
+  /** Also for a body that has failed, where the framework neither ends nor destroys the response. */
   breakOff(): void {
-    this.#report(hasClientLeft(this.#req) ? 'abandoned' : 'broken');
+    this.#isDestroyed ||= !this.isClientGone;
+    this.#expectsEnd = false;
+    this.#endIfCutOff();
+  }
+
+  get #length(): number {
+    return Number(this.#head?.length ?? this.#res.getHeader('content-length'));
+  }
+
+  /** Node's own methods call each other, and so do those of earlier middleware. */
+  #writing(real: () => unknown): unknown {
+    this.#isWriting = true;
+    try {
+      return real();
+    } finally {
+      this.#isWriting = false;
+    }
+  }
+
+  /** Makes the call that completes the response. If that throws, the handler can still answer. */
+  #last(real: () => unknown): unknown {
+    const lift = holdResponse(this.#res);
+    try {
+      const result = real();
+      this.#report('complete');
+      return result;
+    } finally {
+      lift();
+    }
+  }
+
+  /** Node tells of the real end just after it has written it, so each write waits for a microtask. */
+  #awaitRealEnd(): void {
+    const res = this.#res;
+    const complete = (): void => this.#report('complete');
+    res.once('prefinish', complete).once('finish', complete);
+    this.#cleanUps.push(beforeEachSend(res, () => void Promise.resolve().then(holdResponse(res))));
+    this.#endIfCutOff();
   }
 
   #close(): void {
     if (this.#isClosed) return;
     this.#isClosed = true;
-    this.#reportStatus();
-    // Compression stalls on a closed connection, which would leave a capture incomplete.
-    if (this.isCapturing && !this.#ending) this.#req.headers['accept-encoding'] = 'identity';
-    this.#endIfClosed();
-    // Also after a pipe was cut off: a wrapped handler may hang and still hold its lock.
-    if (!this.isAnswered && this.#ending !== 'complete') {
-      for (const observer of this.#observers) observer.clientLeft();
-    }
+    // Compression stalls on a closed connection, so an answer that is still to come goes without it.
+    if (!this.hasBegun) this.#req.headers['accept-encoding'] = 'identity';
+    this.#endIfCutOff();
+    // Also after a pipe was cut off: its handler may hang and still hold its lock.
+    if (this.#ending !== 'complete')
+      for (const observer of this.#observers) observer.clientLeft?.();
   }
 
   /** A closed connection alone does not end the response: the handler may still be at work. */
-  #endIfClosed(): void {
-    if (!this.#isClosed) return;
-    // If later middleware has swallowed the call to `end`, a capture lacks the last bytes.
-    if (this.isAnswered) this.#report(this.isCapturing ? 'broken' : 'complete');
-    else if (this.#pipes > 0 || !this.#expectsEnd) this.#report('abandoned');
+  #endIfCutOff(): void {
+    if (this.#ending || this.#job === 'working' || !(this.#isClosed || this.#isDestroyed)) return;
+    if (this.#endCalled) {
+      // A session that is being saved will make the real call. Compression will not.
+      const isSwallowed = this.#res.hasHeader('content-encoding') || this.#isDestroyed;
+      if (isSwallowed || hasEnded(this.#res))
+        this.#report(this.#isDestroyed ? 'broken' : 'complete');
+    } else if (this.#isAnswerMade && !this.#isDestroyed && (this.#head || this.#source)) {
+      this.#report('complete');
+    } else if (this.#source ? !this.#isJobAtWork(this.#source.follow) : !this.#expectsEnd) {
+      this.#report(this.#isDestroyed ? 'broken' : 'abandoned');
+    }
+  }
+
+  #isJobAtWork(follow: FollowJob): boolean {
+    if (this.#job === 'none') return false;
+    const reader = this.#isDestroyed
+      ? 'failed'
+      : this.#res.writableLength > 0
+        ? 'behind'
+        : 'waiting';
+    this.#job = this.#hasJobWritten || follow(this, reader) ? 'working' : 'none';
+    if (this.#job === 'working') for (const observer of this.#observers) observer.bodyCutOff?.();
+    return this.#job !== 'none';
   }
 
   #report(ending: Ending): void {
     if (this.#ending) return;
     this.#ending = ending;
-    for (const observer of this.#observers) observer.responseEnded(ending);
-    if (!this.#statusListeners?.length) this.#stopListening?.();
-  }
-
-  #reportStatus(): void {
-    for (const listener of this.#statusListeners?.splice(0) ?? []) listener(this.#res.statusCode);
-  }
-
-  #noteChunk(chunk: unknown, encoding: unknown): void {
-    if (this.#captures && !this.#ending) {
-      for (const capture of this.#captures) capture.noteChunk(chunk, encoding);
+    const status = this.#head?.status ?? this.#res.statusCode;
+    for (const observer of this.#observers) {
+      const waited = observer.responseEnded?.(ending, status);
+      if (waited && !this.#isClosed) void waited.finally(holdResponse(this.#res));
     }
-  }
-
-  static readonly #writeHead: Method = function (this: Hooked, ...args) {
-    const exchange = this[EXCHANGE]!;
-    const headers = args[2] ?? args[1];
-    exchange.#declaredLength ??= findLength(headers);
-    if (exchange.#captures && !this.headersSent) {
-      for (const capture of exchange.#captures) capture.noteHead(headers);
-    }
-    const result = exchange.#real.writeHead.apply(this, args);
-    exchange.#reportStatus();
-    return result;
-  };
-
-  /** With a Content-Length, the client has the whole response before `end` is called. */
-  static readonly #write: Method = function (this: Hooked, ...args) {
-    const exchange = this[EXCHANGE]!;
-    const [chunk, encoding] = args;
-    if (!wouldThrow(this, chunk)) {
-      exchange.#noteChunk(chunk, encoding);
-      const length = Number(exchange.#declaredLength ?? this.getHeader('content-length'));
-      if (length >= 0) exchange.#written += byteLength(chunk, encoding);
-      if (exchange.#written >= length) exchange.#report('complete');
-    }
-    return exchange.#real.write.apply(this, args);
-  };
-
-  static readonly #end: Method = function (this: Hooked, ...args) {
-    const exchange = this[EXCHANGE]!;
-    if (!wouldThrow(this, args[0])) {
-      exchange.#noteChunk(args[0], args[1]);
-      exchange.#endCalled = true;
-      exchange.#report('complete');
-    }
-    return exchange.#real.end.apply(this, args);
-  };
-
-  static readonly #destroy: Method = function (this: Hooked, ...args) {
-    if (!isDroppedFromQueue(this, args[0])) this[EXCHANGE]!.breakOff();
-    return this[EXCHANGE]!.#real.destroy.apply(this, args);
-  };
-
-  /**
-   * Middleware that is mounted later wraps `end` in turn. A session is saved between its wrapper and
-   * our hook, so the lock waits for the hook. After an abort, compression never calls the hook, so
-   * the call to the outermost wrapper is noted too.
-   */
-  static readonly #endAccessor: PropertyDescriptor = {
-    configurable: true,
-    enumerable: true,
-    get(this: Hooked): Method {
-      return this[EXCHANGE]!.#outermostEnd;
-    },
-    set(this: Hooked, wrapper: Method) {
-      const exchange = this[EXCHANGE]!;
-      exchange.#outermostEnd = function (...args) {
-        const result = wrapper.apply(this, args);
-        exchange.#endCalled = true;
-        exchange.#endIfClosed();
-        return result;
-      };
-    },
-  };
-
-  static #pipe(this: Hooked): void {
-    const exchange = this[EXCHANGE]!;
-    exchange.#pipes++;
-    exchange.#endIfClosed();
-  }
-
-  /** Under `{ end: false }`, a source that has run dry gives the response back to the handler. */
-  static #unpipe(this: Hooked): void {
-    const exchange = this[EXCHANGE]!;
-    if (!hasClientLeft(exchange.#req) && !this.destroyed) exchange.#pipes--;
+    for (const cleanUp of this.#cleanUps) cleanUp();
   }
 }

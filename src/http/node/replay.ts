@@ -1,18 +1,59 @@
 import type { ServerResponse } from 'node:http';
 import type { Replay } from '../admission.js';
-import { outranksStored } from '../capture.js';
+import { BODY_HEADERS, outranksStored } from '../capture.js';
+import { hasNoBody, headerEntries, type Methods } from './response.js';
 
-/** Earlier middleware may have described a body of its own with these. */
-const BODY_HEADERS = ['content-type', 'content-length', 'content-encoding', 'transfer-encoding'];
+const REPLAYED = 'idempotent-replayed';
 
-export function sendReplay(res: ServerResponse, { status, headers, body }: Replay): void {
-  for (const name of BODY_HEADERS) if (res.hasHeader(name)) res.removeHeader(name);
+/** Node's response, or a framework's wrapper around it. */
+export interface HeaderTarget {
+  hasHeader(name: string): boolean;
+  setHeader(name: string, value: string | string[]): unknown;
+  removeHeader(name: string): unknown;
+}
+
+export function setStoredHeaders(target: HeaderTarget, headers: Replay['headers']): void {
   for (const [name, value] of Object.entries(headers)) {
-    if (outranksStored(name) && res.hasHeader(name)) continue;
-    if (value === null) res.removeHeader(name);
-    else res.setHeader(name, value);
+    if (outranksStored(name) && target.hasHeader(name)) continue;
+    if (value === null) target.removeHeader(name);
+    else target.setHeader(name, value);
   }
-  if (status !== 204 && status !== 304) res.setHeader('content-length', body.length);
+}
+
+/** Sends the stored status and bytes. The headers that are not about the body must be set already. */
+export function sendStoredBody(res: ServerResponse, { status, headers, body }: Replay): void {
+  // Earlier middleware may have described a body of its own.
+  for (const name of [...BODY_HEADERS, 'transfer-encoding']) {
+    const value = headers[name];
+    if (value) res.setHeader(name, value);
+    else if (res.hasHeader(name)) res.removeHeader(name);
+  }
+  if (!hasNoBody(undefined, status)) res.setHeader('content-length', body.length);
+  if (res.statusCode !== status && res.statusMessage) res.statusMessage = '';
   res.statusCode = status;
   res.end(body);
+}
+
+/**
+ * For a framework whose earlier middleware or hooks work on a response on its way out. They run for a
+ * replay too, and set their headers anew. But the stored body has been through them already, so it
+ * takes the place of whatever they make of it this time.
+ */
+export function keepStoredBody(res: ServerResponse, replay: Replay): void {
+  const methods = res as unknown as Methods;
+  const { writeHead, write, end } = methods;
+  methods.writeHead = (...args) => {
+    for (const [name, value] of headerEntries(args[2] ?? args[1])) {
+      res.setHeader(name, value as string);
+    }
+    return res;
+  };
+  methods.write = () => true;
+  methods.end = (...args) => {
+    Object.assign(methods, { writeHead, write, end });
+    // Koa removes all headers when earlier middleware throws. That error is then the answer.
+    if (!res.hasHeader(REPLAYED)) return end.apply(res, args);
+    sendStoredBody(res, replay);
+    return res;
+  };
 }

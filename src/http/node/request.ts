@@ -1,13 +1,22 @@
 // What Node's request really says, over HTTP/1 and HTTP/2.
 import type { IncomingMessage } from 'node:http';
 import type { Http2ServerRequest } from 'node:http2';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Exchange } from '../exchange.js';
+
+const POLL_MS = 5;
 
 /** `req.destroyed` does not tell this: it is true after any parsed body. */
 export function hasClientLeft(req: IncomingMessage): boolean {
   const { socket } = req;
   // The socket of an HTTP/2 request stands for its stream, which for HEAD is never writable.
   return socket.destroyed || (req.httpVersionMajor < 2 ? socket.writable === false : req.aborted);
+}
+
+/** Whether the application has destroyed the socket. A client ends it, or makes a system call fail. */
+export function wasClosedByServer({ socket, httpVersionMajor }: IncomingMessage): boolean {
+  if (httpVersionMajor > 1 || !socket.destroyed) return false;
+  return !socket.readableEnded && !socket.errored?.syscall;
 }
 
 /** Node sets this only if it has given the socket to the server's 'upgrade' listener. */
@@ -28,8 +37,29 @@ export function bodyProgress(req: IncomingMessage, isSent: boolean): Exchange['r
   return hasReader || req.readableDidRead ? 'reading' : 'unread';
 }
 
+/**
+ * Waits until it is known whether a body without a length is empty. It polls, because any listener
+ * would start the stream, and a parser or a handler that comes later could then miss its end.
+ */
+export async function untilBodyShows(req: IncomingMessage): Promise<void> {
+  while (hasBody(req) && !req.headers['content-length'] && !hasBytes(req) && !hasClientLeft(req)) {
+    await sleep(POLL_MS);
+  }
+}
+
 function hasBody(req: IncomingMessage): boolean {
   const { 'content-length': length, 'transfer-encoding': chunked } = req.headers;
-  if (length !== undefined || req.httpVersionMajor < 2) return !!chunked || Number(length) > 0;
-  return !(req as unknown as Http2ServerRequest).stream.endAfterHeaders;
+  if (length !== undefined && !chunked) return Number(length) > 0;
+  const stream = streamOf(req);
+  if (stream ? stream.endAfterHeaders : !chunked) return false;
+  const hasArrived = req.readableEnded || (stream ? !!stream.state.remoteClose : req.complete);
+  return !hasArrived || hasBytes(req);
+}
+
+function hasBytes(req: IncomingMessage): boolean {
+  return req.readableDidRead || req.readableLength > 0 || !!streamOf(req)?.readableLength;
+}
+
+function streamOf(req: IncomingMessage): Http2ServerRequest['stream'] | undefined {
+  return req.httpVersionMajor < 2 ? undefined : (req as unknown as Http2ServerRequest).stream;
 }

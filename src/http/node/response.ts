@@ -4,16 +4,16 @@ import type { Socket } from 'node:net';
 
 const queuedOn = new WeakMap<Socket, Set<() => void>>();
 
+export type Method = (this: ServerResponse, ...args: unknown[]) => unknown;
+export type Methods = Record<'writeHead' | 'flushHeaders' | 'write' | 'end' | 'destroy', Method>;
+
 /** Not `writableEnded`, which over HTTP/2 is also true for HEAD and once the client has left. */
 export function hasEnded(res: ServerResponse): boolean {
   return res.finished;
 }
 
-/** Whether Node throws on being given this chunk, after which the handler can still answer. */
-export function wouldThrow({ headersSent, statusCode }: ServerResponse, chunk: unknown): boolean {
-  if (!headersSent && !(statusCode >= 100 && statusCode <= 999)) return true;
-  if (!chunk || chunk instanceof Uint8Array) return false;
-  return typeof chunk !== 'string' && typeof chunk !== 'function';
+export function hasNoBody(method: string | undefined, status: number): boolean {
+  return method === 'HEAD' || status === 204 || status === 304;
 }
 
 /**
@@ -23,21 +23,6 @@ export function wouldThrow({ headersSent, statusCode }: ServerResponse, chunk: u
 export function isDroppedFromQueue(res: ServerResponse, error: unknown): boolean {
   const { code } = (error ?? {}) as NodeJS.ErrnoException;
   return code === 'ECONNRESET' && !res.socket && !res.destroyed && res.req.socket.destroyed;
-}
-
-export function byteLength(chunk: unknown, encoding: unknown): number {
-  if (typeof chunk !== 'string') return chunk instanceof Uint8Array ? chunk.byteLength : 0;
-  return Buffer.byteLength(chunk, encodingOf(encoding));
-}
-
-/** Always a copy, because the writer may use its buffer again. */
-export function toBuffer(chunk: string | Uint8Array, encoding: unknown): Buffer {
-  return typeof chunk === 'string' ? Buffer.from(chunk, encodingOf(encoding)) : Buffer.from(chunk);
-}
-
-/** The argument after a chunk can also be the callback. */
-function encodingOf(argument: unknown): BufferEncoding {
-  return typeof argument === 'string' && Buffer.isEncoding(argument) ? argument : 'utf8';
 }
 
 /** Reads headers in any of the three forms that `writeHead` takes. Names come in lower case. */

@@ -1,4 +1,5 @@
 import { METHODS } from 'node:http';
+import { isDeepStrictEqual } from 'node:util';
 import { match, pathToRegexp, type MatchFunction } from 'path-to-regexp';
 import { engineOf } from '../../core/engine.js';
 import { configError, keyError } from '../../errors.js';
@@ -8,7 +9,13 @@ import { readBaseOptions, readOptions } from '../../options/schemas.js';
 import { check, type Schema } from '../../options/validate.js';
 import { Guard } from '../guard.js';
 import { httpSchema, type HttpOptions, type RouteMatch } from '../options.js';
-import { EMPTY_PARAM, spellingsFor, type RoutedPath } from './routed-path.js';
+import {
+  EMPTY_PARAM,
+  mayOverlap,
+  segmentsOf,
+  spellingsFor,
+  type RoutedPath,
+} from './routed-path.js';
 
 type Params = Record<string, string | string[]>;
 
@@ -19,7 +26,7 @@ interface Route<Subject, Fallback> {
   readonly guard: Guard<Subject, Fallback>;
 }
 
-interface Match<Subject, Fallback> {
+export interface Match<Subject, Fallback> {
   readonly guard: Guard<Subject, Fallback>;
   readonly params: Params;
 }
@@ -76,6 +83,32 @@ export class RouteTable<Subject, Fallback> {
     if (!asSent || !collapsed || asSent.guard === collapsed.guard) return collapsed ?? asSent;
     // Which of the two handlers it reaches depends on where routers are mounted.
     return { guard: this.#ambiguous, params: {} };
+  }
+
+  /**
+   * Makes a `find` for one request, which is asked again after each step that may rewrite the URL or
+   * the method. It gives a rule only if the request has not met that with the same parameters.
+   */
+  follow(): (method: string, path: string) => Match<Subject, Fallback> | undefined {
+    const met: Match<Subject, Fallback>[] = [];
+    let latest: string | undefined;
+    return (method, path) => {
+      if (latest === (latest = `${method} ${path}`)) return undefined;
+      const match = this.find(method, path);
+      const isMet = ({ guard, params }: Match<Subject, Fallback>): boolean =>
+        guard === match!.guard && isDeepStrictEqual(params, match!.params);
+      if (!match || met.some(isMet)) return undefined;
+      met.push(match);
+      return match;
+    };
+  }
+
+  /** The pattern of a rule that could apply to a route. `method` is undefined for all methods. */
+  findOverlap(method: string | undefined, segments: string[]): string | undefined {
+    return this.#routes.find(
+      ({ methods, pattern }) =>
+        (!method || !methods || methods.has(method)) && mayOverlap(segmentsOf(pattern), segments),
+    )?.pattern;
   }
 
   /** For a router that decodes a path before it matches it. */

@@ -19,6 +19,17 @@ export function segmentsOf(path: string): string[] {
   return path.split('/').filter(Boolean);
 }
 
+/** Whether one path could match two patterns. In doubt, it could. */
+export function mayOverlap([one, ...ones]: string[], [other, ...others]: string[]): boolean {
+  const pair = [one, other];
+  // A wildcard, an optional part or a regular expression may stand for any number of segments.
+  if (pair.some((segment) => segment && /^\*|\*$|[{?]/.test(segment))) return true;
+  if (one === undefined || other === undefined) return one === other;
+  const isSame =
+    pair.some((segment) => /[:*]/.test(segment!)) || one.toLowerCase() === other.toLowerCase();
+  return isSame && mayOverlap(ones, others);
+}
+
 /** The ways to write a request's path that the rule with this pattern may have in mind. */
 export function spellingsFor(pattern: string, routed: RoutedPath): string[] {
   const { mount, hasEmptyWildcard } = routed;

@@ -1,54 +1,126 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { afterThisTurn, later, stopTimer } from '../../support/real-time.js';
+import { byteLength, COMPRESSION_MS } from '../capture.js';
 import type { Ending } from '../exchange.js';
-import { byteLength } from '../node/response.js';
+
+type Reader = ReadableStreamDefaultReader<Uint8Array>;
+type Read = ReturnType<Reader['read']>;
 
 export interface BodyObserver {
-  chunk(chunk: Uint8Array): void;
-  /** Only the first call counts. A complete body ends before its reader has the last of it. */
-  ended(ending: Ending): void;
+  /** How many more bytes it wants, even if the body's reader is slow or has left. */
+  readonly wantedBytes: number;
+  head(status: number, headers: Headers): void;
+  chunk?(chunk: Uint8Array): void;
+  /** Only the first call counts. The end of a complete body waits for the promise. */
+  ended(ending: Ending): Promise<unknown> | undefined;
+  /** The reader has left. `isStarved` says whether it was waiting for something to feed the body. */
+  cutOff?(isStarved: boolean): void;
+}
+
+/** The body of `fetch`, of a file and of plain text is a byte stream, behind which is no job. */
+export function isByteStream(stream: ReadableStream): boolean {
+  try {
+    stream.getReader({ mode: 'byob' }).releaseLock();
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 /**
- * Reads a Response's body for `observer`, and resolves with a body to send in its place. JSON and
- * text look like any stream, but they are one chunk that is there at once. They end in this call.
- * A real stream is passed on as it comes, and is read up to `readAhead` bytes before its reader.
+ * Reads a Response for `observers`, and resolves with one to send in its place. JSON and text look like
+ * any stream, but they are one chunk that is there at once, and they end in this call. A real stream
+ * is passed on as it comes. `isStream` says that the body must be sent as a stream in any case.
  */
-export async function followBody(
-  { body, headers }: Response,
-  observer: BodyObserver,
-  readAhead: number,
-): Promise<Uint8Array | ReadableStream<Uint8Array> | null> {
-  if (!body) {
-    observer.ended('complete');
-    return null;
-  }
-  const reader = (body as ReadableStream<Uint8Array>).getReader();
-  const reads = [reader.read(), reader.read()];
-  // A read that fails is met again below.
-  const ready = await Promise.race([Promise.all(reads).catch(() => undefined), nextTurn()]);
-  if (ready?.[1]!.done) {
-    const whole = ready[0]!.value ?? new Uint8Array();
-    observer.chunk(whole);
-    observer.ended('complete');
-    return whole;
-  }
+export async function followResponse(
+  response: Response,
+  observers: BodyObserver[],
+  isStream = false,
+): Promise<Response> {
+  const { status, statusText, headers, body } = response;
+  for (const observer of observers) observer.head(status, headers);
+  if (!body) return (await end(observers, 'complete'), response);
 
+  const mayHaveJob = !isByteStream(body);
+  const reader = (body as ReadableStream<Uint8Array>).getReader();
+  const reads = [reader.read()];
+  const whole = await readIfWhole(reads, reader);
+  const init = { status, statusText, headers };
+  if (!whole) return new Response(passOn(reader, reads, headers, observers, mayHaveJob), init);
+  for (const observer of observers) observer.chunk?.(whole);
+  await end(observers, 'complete');
+  // A server gives bytes a Content-Length, which must not meet the header of a stream.
+  const staysStream = isStream || headers.has('transfer-encoding');
+  return new Response(staysStream ? new Response(whole).body : whole, init);
+}
+
+/** A read that fails is met again by the stream that passes the body on. */
+async function readIfWhole(reads: Read[], reader: Reader): Promise<Uint8Array | undefined> {
+  reads.push(reader.read());
+  const nextTurn = new Promise<undefined>((resolve) => afterThisTurn(() => resolve(undefined)));
+  const ready = await Promise.race([Promise.all(reads).catch(() => undefined), nextTurn]);
+  return ready?.[1]!.done ? (ready[0]!.value ?? new Uint8Array()) : undefined;
+}
+
+function passOn(
+  reader: Reader,
+  reads: Read[],
+  headers: Headers,
+  observers: BodyObserver[],
+  mayHaveJob: boolean,
+): ReadableStream<Uint8Array> {
   // With a Content-Length, the client has the whole response before the stream closes.
   let bytesLeft = Number(headers.get('content-length') ?? Infinity);
-  async function pull(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
-    const { done, value } = await (reads.shift() ?? reader.read()).catch((error: unknown) => {
-      observer.ended('broken');
+  let isWaiting = false;
+  let isCancelled = false;
+  let isOver = false;
+  for (const read of reads) read.catch(() => {});
+
+  async function next(): Read {
+    isWaiting = true;
+    const result = await (reads.shift() ?? reader.read()).catch(async (error: unknown) => {
+      isOver = true;
+      await end(observers, 'broken');
       throw error;
     });
-    if (!done) observer.chunk(value);
-    if (done || (bytesLeft -= byteLength(value, 'utf8')) <= 0) observer.ended('complete');
+    isWaiting = false;
+    if (isOver) return result;
+    if (!result.done) for (const observer of observers) observer.chunk?.(result.value);
+    isOver = result.done || (bytesLeft -= byteLength(result.value)) <= 0;
+    if (isOver) await end(observers, 'complete');
+    return result;
+  }
+  async function pull(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
+    const { done, value } = await next();
+    if (isCancelled) return;
     if (done) controller.close();
     else controller.enqueue(value);
   }
-  function cancel(reason: unknown): Promise<void> {
-    observer.ended('abandoned');
-    return reader.cancel(reason);
+  async function finishCopy(): Promise<void> {
+    while (!isOver && observers.some(({ wantedBytes }) => wantedBytes >= 0)) await next();
   }
-  const size = (chunk: Uint8Array): number => byteLength(chunk, 'utf8');
-  return new ReadableStream({ pull, cancel }, { highWaterMark: readAhead, size });
+  async function cancel(reason: unknown): Promise<void> {
+    isCancelled = true;
+    if (headers.has('content-encoding')) await within(COMPRESSION_MS, finishCopy());
+    if (!isOver) for (const observer of observers) observer.cutOff?.(mayHaveJob && isWaiting);
+    isOver = true;
+    await reader.cancel(reason);
+  }
+  const highWaterMark = Math.max(...observers.map(({ wantedBytes }) => wantedBytes + 1));
+  return new ReadableStream(
+    { pull, cancel },
+    { highWaterMark, size: (chunk) => byteLength(chunk) },
+  );
+}
+
+async function end(observers: BodyObserver[], ending: Ending): Promise<void> {
+  for (const waited of observers.map((observer) => observer.ended(ending))) await waited;
+}
+
+/** Resolves when `work` has settled, or after `ms`. */
+export function within(ms: number, work: Promise<void>): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = later(ms, resolve);
+    const done = (): void => resolve(stopTimer(timer));
+    work.then(done, done);
+  });
 }

@@ -1,41 +1,47 @@
-import { BodyCopy, headerChanges, type HeaderMap } from '../capture.js';
-import type { HeaderChanges, ResponseCapture } from '../exchange.js';
-import type { NodeExchange } from '../node/node-exchange.js';
+import { BodyCopy, headerChanges, withBodyHeaders } from '../capture.js';
+import type { HeaderMap, ResponseCapture } from '../capture.js';
+import type { Ending, HeaderChanges } from '../exchange.js';
+import type { BodyObserver } from './body.js';
 
-/**
- * A copy of the Response that one middleware gets. Until it gets one, it is a copy of what goes out
- * on the connection: the handler may write there itself, and so may an error handler.
- */
-export class WebCapture implements ResponseCapture {
+/** A copy of the Response that a guard gets from its handler. */
+export class WebCapture implements ResponseCapture, BodyObserver {
+  status: number | undefined;
+  /** It may start with headers that the server will add to those of the Response. */
+  headers: HeaderChanges = {};
+  /** Resolves when the copy is whole. */
+  readonly done: Promise<void>;
   readonly #before: HeaderMap;
+  readonly #maxBytes: number;
   readonly #copy: BodyCopy;
-  readonly #connection: NodeExchange | undefined;
-  #onConnection: ResponseCapture | undefined;
-  #headers: HeaderChanges = {};
+  #onWhole!: () => void;
 
-  constructor(before: Headers, maxBytes: number, connection: NodeExchange | undefined) {
-    this.#before = new Map(before);
+  /** `before` are the headers that earlier middleware has prepared for the response. */
+  constructor(before: HeaderMap, maxBytes: number, onWhole: () => void) {
+    this.#before = before;
+    this.#maxBytes = maxBytes;
     this.#copy = new BodyCopy(maxBytes);
-    this.#connection = connection;
-    this.#onConnection = connection?.capture(maxBytes);
-  }
-
-  get headers(): HeaderChanges {
-    return this.#onConnection?.headers ?? this.#headers;
+    this.done = new Promise((resolve) => (this.#onWhole = () => resolve(onWhole())));
   }
 
   get body(): Buffer | undefined {
-    return this.#onConnection ? this.#onConnection.body : this.#copy.bytes;
+    return this.#copy.bytes;
   }
 
-  /** Node adds the headers that were set on its own response to those of the Response. */
-  noteHead(headers: Headers): void {
-    this.#headers = { ...this.headers, ...headerChanges(this.#before, new Map(headers)) };
-    if (this.#onConnection) this.#connection?.stopCapture(this.#onConnection);
-    this.#onConnection = undefined;
+  get wantedBytes(): number {
+    return this.#maxBytes - this.#copy.size;
   }
 
-  noteChunk(chunk: unknown): void {
+  head(status: number, headers: Headers): void {
+    const head = new Map(headers);
+    this.status = status;
+    this.headers = { ...this.headers, ...withBodyHeaders(headerChanges(this.#before, head), head) };
+  }
+
+  chunk(chunk: Uint8Array): void {
     this.#copy.append(chunk);
+  }
+
+  ended(ending: Ending): undefined {
+    if (ending === 'complete') this.#onWhole();
   }
 }

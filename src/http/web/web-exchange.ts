@@ -1,111 +1,61 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Scope } from '../../core/held-lock.js';
-import { NO_LOCKS } from '../../core/scope.js';
-import type { Ending, Exchange, ExchangeObserver, ResponseCapture } from '../exchange.js';
-import { NodeExchange } from '../node/node-exchange.js';
-import { followBody } from './body.js';
-import { WebCapture } from './capture.js';
+import type { Ending, Exchange, ExchangeObserver } from '../exchange.js';
+import type { BodyObserver } from './body.js';
+import { isKnownEmpty } from './request.js';
 
-/** A request on a framework whose handlers return a web Response. */
-export interface WebCall {
-  /** The same object for all middleware of the request. */
-  readonly context: object;
-  readonly request: Request;
-  /** Absent if the application was called directly, with no server. */
-  readonly node?: { readonly incoming: IncomingMessage; readonly outgoing: ServerResponse };
-  hasResponse(): boolean;
-  /** The headers that earlier middleware has prepared for the response. */
-  headersSoFar(): Headers;
-}
-
-type Shared = Pick<Exchange, 'locks' | 'isHeldBack' | 'hasFallenBack'>;
-
-/** With no server, this stands for the socket's buffer: a short stream ends without a reader. */
+/** This stands for a socket's buffer: a short stream ends even if nobody reads it. */
 const READ_AHEAD_BYTES = 64 * 1024;
-/** Marks the Response of a handler that writes to Node's response itself. */
-const ALREADY_SENT = 'x-hono-already-sent';
-/** A registered symbol, so that the ESM and CommonJS builds share a request's locks. */
-const SHARED = Symbol.for('reqlock.shared');
 
-/**
- * One middleware's view of a request: earlier middleware may yet replace the Response that it gets.
- * Reading a Response is slow, so Node's response tells the end wherever that is enough.
- */
-export class WebExchange implements Exchange {
-  readonly #call: WebCall;
-  readonly #connection: NodeExchange | undefined;
-  readonly #shared: Shared;
+/** A Request, and the Response that one guard gets for it. */
+export class WebExchange implements Exchange, BodyObserver {
+  readonly wantedBytes = READ_AHEAD_BYTES;
+  hasReadFailed = (): boolean => false;
+  status: number | undefined;
+  wroteAt = 0;
+  readonly #request: Request;
+  readonly #onAbort = (): void => this.#clientLeft();
   #observers: ExchangeObserver[] = [];
-  #capture: WebCapture | undefined;
-  /** Set when the Response is read here. Until then, the connection tells the status and the end. */
-  #status: number | undefined;
-  /** Whether nothing will end the response once its client has left. */
-  #diesWithClient = (): boolean => false;
-  #ending: Ending | undefined;
+  #expectsEnd = true;
+  #hasLeft = false;
+  #isCutOff = false;
+  #hasJobEnded = false;
+  #ending: Promise<unknown> | undefined;
 
-  constructor(call: WebCall) {
-    const { node, request } = call;
-    const context = call.context as { [SHARED]?: Shared };
-    this.#call = call;
-    this.#connection = node && NodeExchange.of(node.incoming, node.outgoing);
-    this.#shared = context[SHARED] ??= { locks: NO_LOCKS, isHeldBack: false, hasFallenBack: false };
-    const clientLeft = (): void => this.#clientLeft();
-    const responseEnded = (ending: Ending): void => this.#connectionEnded(ending);
-    if (this.#connection) this.#connection.observe({ responseEnded, clientLeft });
-    else request.signal.addEventListener('abort', clientLeft);
-  }
-
-  get locks(): Scope {
-    return this.#shared.locks;
-  }
-
-  set locks(locks: Scope) {
-    this.#shared.locks = locks;
-  }
-
-  get isHeldBack(): boolean {
-    return this.#shared.isHeldBack;
-  }
-
-  set isHeldBack(isHeldBack: boolean) {
-    this.#shared.isHeldBack = isHeldBack;
-  }
-
-  get hasFallenBack(): boolean {
-    return this.#shared.hasFallenBack;
-  }
-
-  set hasFallenBack(hasFallenBack: boolean) {
-    this.#shared.hasFallenBack = hasFallenBack;
+  constructor(request: Request) {
+    this.#request = request;
+    request.signal.addEventListener('abort', this.#onAbort);
   }
 
   get method(): string {
-    return this.#call.request.method;
+    return this.#request.method;
   }
 
-  /** With no server, there is no upload that could be cut off. */
+  /** A Request does not show how far its body has been read. */
   get requestBody(): Exchange['requestBody'] {
-    return this.#connection?.requestBody ?? (this.#call.request.body ? 'read' : 'none');
+    return isKnownEmpty(this.#request) ? 'none' : 'read';
+  }
+
+  get isUploadCutOff(): boolean {
+    return this.isClientGone && this.hasReadFailed();
   }
 
   get isAnswered(): boolean {
-    return this.#call.hasResponse() || !!this.#connection?.isAnswered;
+    return this.#ending !== undefined;
   }
 
   get isOver(): boolean {
-    return this.isAnswered || this.isClientGone || !!this.#connection?.isOver;
+    return this.isAnswered || this.isClientGone;
   }
 
   get isClientGone(): boolean {
-    return this.#connection?.isClientGone ?? this.#call.request.signal.aborted;
+    return this.#hasLeft || this.#request.signal.aborted;
   }
 
-  get isCapturing(): boolean {
-    return this.#capture !== undefined;
+  get hasBegun(): boolean {
+    return this.status !== undefined;
   }
 
   header(name: string): string | undefined {
-    return this.#call.request.headers.get(name) ?? undefined;
+    return this.#request.headers.get(name) ?? undefined;
   }
 
   observe(observer: ExchangeObserver): void {
@@ -116,79 +66,47 @@ export class WebExchange implements Exchange {
     this.#observers = this.#observers.filter((each) => each !== observer);
   }
 
-  onFinalStatus(listener: (status: number) => void): void {
-    if (this.#status === undefined) this.#connection!.onFinalStatus(listener);
-    else listener(this.#status);
+  expectNoEnd(): void {
+    this.#expectsEnd = false;
+    if (this.isClientGone) void this.ended('abandoned');
   }
 
-  capture(maxBytes: number): ResponseCapture {
-    return (this.#capture = new WebCapture(this.#call.headersSoFar(), maxBytes, this.#connection));
+  abandon(): void {
+    void this.ended('abandoned');
   }
 
-  handlerSettled(): void {
-    // `respond` and `fail` have said more than the outcome does.
+  jobWrote(): void {
+    this.wroteAt = performance.now();
   }
 
-  /**
-   * Takes the handler's Response, and resolves with the one to send. That is the same one if
-   * `isShared` says that someone else may have it too.
-   */
-  async respond(response: Response, isShared: boolean): Promise<Response> {
-    if (this.#ending) return response;
-    const isSentByHandler = (): boolean => response.headers.has(ALREADY_SENT);
-    if (this.#connection && !this.#capture && !this.isClientGone) {
-      this.#diesWithClient = () => !isSentByHandler();
-      return response;
-    }
-    if (this.#connection && isSentByHandler()) return response;
-    if (!isShared) return await this.#read(response);
-    if (response.bodyUsed || response.body?.locked) this.fail(response.status);
-    else await this.#read(response.clone());
-    return response;
+  jobEnded(): void {
+    this.#hasJobEnded = true;
+    if (this.#isCutOff) void this.ended('abandoned');
   }
 
-  /** The middleware gets no Response. Whatever answers for the error does so after it. */
-  fail(likelyStatus: number): void {
-    if (this.#connection && this.#capture) {
-      this.#connection.handlerSettled('failed');
-    } else {
-      this.#status = likelyStatus;
-      this.#report('broken');
-    }
+  head(status: number): void {
+    this.status = status;
   }
 
-  async #read(response: Response): Promise<Response> {
-    const { status, statusText, headers } = response;
-    this.#status = status;
-    this.#capture?.noteHead(headers);
-    const observer = {
-      chunk: (chunk: Uint8Array) => this.#ending ?? this.#capture?.noteChunk(chunk),
-      ended: (ending: Ending) => this.#report(ending),
-    };
-    const body = await followBody(response, observer, this.#connection ? 0 : READ_AHEAD_BYTES);
-    this.#diesWithClient = () => true;
-    // Older versions of Hono drop the body for HEAD without cancelling it.
-    const hasNoReader = this.isClientGone || this.method === 'HEAD' || this.#connection?.isOver;
-    if (hasNoReader) this.#report('abandoned');
-    return new Response(body, { status, statusText, headers });
+  cutOff(isStarved: boolean): void {
+    this.#isCutOff = true;
+    if (this.#hasJobEnded || (!isStarved && this.wroteAt === 0)) void this.ended('abandoned');
+    else for (const observer of this.#observers) observer.bodyCutOff?.();
+    this.#clientLeft();
   }
 
-  #connectionEnded(ending: Ending): void {
-    if (this.#status === undefined) this.#report(ending);
-    // Earlier middleware has sent something else, and nothing will read the rest of this stream.
-    else if (this.#diesWithClient()) this.#report(ending === 'complete' ? 'broken' : ending);
+  ended(ending: Ending): Promise<unknown> {
+    // Deno aborts the signal of every request once its response has left.
+    if (ending === 'complete') this.#request.signal.removeEventListener('abort', this.#onAbort);
+    return (this.#ending ??= Promise.all(
+      this.#observers.map(async (observer) => observer.responseEnded?.(ending, this.status ?? 500)),
+    ));
   }
 
   #clientLeft(): void {
-    // Compression would make a stream of the response, which its retry could then not get.
-    if (this.#capture) this.#call.request.headers.set('accept-encoding', 'identity');
-    if (this.#diesWithClient()) this.#report('abandoned');
-    if (this.#ending !== 'complete') for (const observer of this.#observers) observer.clientLeft();
-  }
-
-  #report(ending: Ending): void {
-    if (this.#ending) return;
-    this.#ending = ending;
-    for (const observer of this.#observers) observer.responseEnded(ending);
+    if (this.#hasLeft) return;
+    this.#hasLeft = true;
+    if (!this.#expectsEnd) void this.ended('abandoned');
+    for (const observer of this.#observers) observer.clientLeft?.();
   }
 }

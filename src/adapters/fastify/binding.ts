@@ -1,0 +1,139 @@
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import type { LockError } from '../../errors.js';
+import { bodyFor, JSON_TYPE, type Replay } from '../../http/admission.js';
+import { toFailure, type Binding } from '../../http/binding.js';
+import type { ResponseCapture } from '../../http/capture.js';
+import type { Guard } from '../../http/guard.js';
+import { sendStoredBody, setStoredHeaders } from '../../http/node/replay.js';
+import { serve } from '../../http/serve.js';
+import { routeContextOf, wrapHandler } from './internals.js';
+import { originalBodyOf } from './original-body.js';
+import { ReplyWatch } from './reply-watch.js';
+
+export type Done = (error?: Error) => void;
+export type Fallback<In = FastifyRequest, Out = FastifyReply> = (
+  request: In,
+  reply: Out,
+  error: LockError,
+) => unknown;
+type FastifyGuard = Guard<FastifyRequest, Fallback>;
+
+/**
+ * It takes a callback, because an async hook would lose the async context, and Fastify can go on to
+ * the handler while a refusal is still in an onSend hook.
+ */
+export function serveAsHook(
+  guard: FastifyGuard,
+  request: FastifyRequest,
+  reply: FastifyReply,
+  done: Done,
+): void {
+  const start = async (): Promise<void> => {
+    wrapHandler(routeContextOf(request), (handler) => (request, reply) => {
+      const call = (): unknown => handler(request, reply);
+      return ReplyWatch.find(reply) ? runHandler(reply, call) : call();
+    });
+    await serve(guard, new FastifyBinding(request, reply, () => done()));
+  };
+  start().catch((error: unknown) => done(toFailure(error)));
+}
+
+/** Resolving with `reply` tells Fastify not to answer by itself. */
+export async function serveAsHandler(
+  guard: FastifyGuard,
+  request: FastifyRequest,
+  reply: FastifyReply,
+  handler: () => unknown,
+): Promise<unknown> {
+  routeContextOf(request);
+  let result: unknown;
+  await serve(
+    guard,
+    new FastifyBinding(request, reply, () => (result = runHandler(reply, handler))),
+  );
+  // A handler that returns nothing at once will call `reply.send` itself.
+  return result === undefined ? reply : result;
+}
+
+function runHandler(reply: FastifyReply, handler: () => unknown): unknown {
+  const watch = ReplyWatch.of(reply);
+  if (!watch.request.mayGoOn) return undefined;
+  const result = watch.track(handler, true);
+  if (!(result instanceof Promise)) return result;
+  return result.then((payload: unknown) => {
+    // Fastify sends no empty response to a client that has left, but its retry needs one.
+    if (payload === undefined && watch.exchange.isClientGone && !watch.isAwaited) sendResult(reply);
+    return payload;
+  });
+}
+
+/** Does what Fastify does with the value of a handler's promise. */
+function sendResult(reply: FastifyReply, payload?: unknown): void {
+  const isAnswered = ReplyWatch.of(reply).isSending || reply.sent || reply.raw.headersSent;
+  if (payload !== undefined || !isAnswered) void reply.send(payload);
+}
+
+class FastifyBinding implements Binding<FastifyRequest, Fallback> {
+  readonly subject: FastifyRequest;
+  readonly request: ReplyWatch['request'];
+  readonly exchange: ReplyWatch['exchange'];
+  readonly run: () => void;
+  readonly #reply: FastifyReply;
+  readonly #watch: ReplyWatch;
+
+  constructor(request: FastifyRequest, reply: FastifyReply, proceed: () => unknown) {
+    this.subject = request;
+    this.#reply = reply;
+    this.#watch = ReplyWatch.of(reply);
+    this.request = this.#watch.request;
+    this.exchange = this.#watch.exchange;
+    this.run = () => void proceed();
+  }
+
+  /** Something may have answered during the wait, such as handlerTimeout, and be in its hooks. */
+  get hasAnswer(): boolean {
+    return this.#watch.isSending;
+  }
+
+  get originalBody(): unknown {
+    return originalBodyOf(this.subject);
+  }
+
+  loadBody(): Promise<void> | undefined {
+    return this.#watch.loadBody();
+  }
+
+  capture(maxBytes: number, onWhole: () => void): ResponseCapture {
+    return this.#watch.capture(maxBytes, onWhole);
+  }
+
+  expose(name: string, value: unknown): void {
+    Reflect.set(this.subject, name, value);
+  }
+
+  async fallback(fallback: Fallback, error: LockError): Promise<void> {
+    const reply = this.#reply;
+    const result = this.#watch.track(() => fallback(this.subject, reply, error), false);
+    if (result !== undefined && result !== reply) sendResult(reply, await Promise.resolve(result));
+  }
+
+  refuse(error: LockError): void {
+    const reply = this.#reply;
+    const { status } = error;
+    const headers = { ...error.headers, 'content-type': JSON_TYPE };
+    // Bytes pass a route's response schema, which would drop the fields that it does not list.
+    const body = Buffer.from(JSON.stringify(bodyFor(error)));
+    if (!reply.sent) return void reply.code(status).headers(headers).send(body);
+    // A fallback that failed has hijacked the reply.
+    setStoredHeaders(reply.raw, { ...reply.getHeaders(), ...headers } as Replay['headers']);
+    sendStoredBody(reply.raw, { status, headers, body });
+  }
+
+  replay(response: Replay): void {
+    this.#watch.replay(response);
+  }
+
+  forward(error: LockError): never {
+    throw error;
+  }
+}

@@ -1,0 +1,94 @@
+import type { LockError } from '../../errors.js';
+import { bodyFor, JSON_TYPE, type Replay } from '../../http/admission.js';
+import type { BodyNeed } from '../../http/binding.js';
+import type { HeaderMap, ResponseCapture } from '../../http/capture.js';
+import type { Exchange } from '../../http/exchange.js';
+import { GuardedRequest } from '../../http/guarded-request.js';
+import { followResponse, type BodyObserver } from '../../http/web/body.js';
+import { WebCapture } from '../../http/web/capture.js';
+import { loadBody } from '../../http/web/request.js';
+import { WebExchange } from '../../http/web/web-exchange.js';
+import { watchUpload } from './upload.js';
+import { givenBody } from './node-server.js';
+
+/** A handler must give a Response even if nobody will get it. This is nginx's "client closed request". */
+const NOBODY_LISTENS = 499;
+
+/** The part of a Binding that is the same for all handlers that take a Request and give a Response. */
+export class FetchBinding {
+  readonly request: GuardedRequest;
+  readonly exchange: Exchange;
+  /** Set if this guard copies the response. */
+  protected copy: WebCapture | undefined;
+  /** Set if the Response is all that shows when the response is done. */
+  protected readonly webExchange: WebExchange | undefined;
+  readonly #raw: Request;
+
+  /** All guards of the request get the same `owner`. A server may offer a `connection` to watch. */
+  constructor(raw: Request, owner: object, connection?: Exchange) {
+    this.request = GuardedRequest.of(owner);
+    this.exchange = connection ?? (this.webExchange = new WebExchange(raw));
+    this.#raw = raw;
+  }
+
+  loadBody(need: BodyNeed): Promise<void> {
+    return loadBody(this.#raw, need);
+  }
+
+  capture(maxBytes: number, onWhole: () => void, before: HeaderMap = new Map()): ResponseCapture {
+    if (this.webExchange) watchUpload(this.#raw, this.webExchange);
+    return (this.copy = new WebCapture(before, maxBytes, onWhole));
+  }
+
+  refuse(error: LockError): Response {
+    const headers = { ...error.headers, 'Content-Type': JSON_TYPE };
+    return this.answer(JSON.stringify(bodyFor(error)), error.status, headers);
+  }
+
+  replay({ status, headers, body }: Replay): Response {
+    // Over HTTP/2, a server may reset a request whose upload is unread, which would cut the replay off.
+    if (!this.#raw.bodyUsed) this.#raw.body?.pipeTo(new WritableStream()).catch(() => {});
+    const kept = Object.entries(headers).filter(([, value]) => value !== null);
+    const fields = kept.map(([name, value]) => [name, [value].flat().join(', ')] as const);
+    return this.answer(
+      body.length > 0 ? new Uint8Array(body) : null,
+      status,
+      Object.fromEntries(fields),
+    );
+  }
+
+  forward(error: LockError): never {
+    throw error;
+  }
+
+  drop(): Response {
+    return new Response(null, { status: NOBODY_LISTENS });
+  }
+
+  protected answer(
+    body: string | Uint8Array<ArrayBuffer> | null,
+    status: number,
+    headers: Record<string, string>,
+  ): Response {
+    return new Response(body, { status, headers });
+  }
+
+  /**
+   * Resolves with the Response to send in the place of the handler's. If its body is whole, Redis has
+   * confirmed the release or the record by then.
+   */
+  protected async pass(response: Response): Promise<Response> {
+    const observers: BodyObserver[] = [this.copy, this.webExchange].filter((each) => !!each);
+    const isStream = givenBody(response) instanceof ReadableStream;
+    const sent = await followResponse(response, observers, isStream);
+    if (this.exchange.method !== 'HEAD' || !sent.body) return sent;
+    // A server may drop the body for HEAD without cancelling it.
+    await this.webExchange?.ended('complete');
+    return sent;
+  }
+
+  /** Ends the exchange of a call that has no Response to follow. */
+  protected async finish(hasFailed: boolean): Promise<void> {
+    await this.webExchange?.ended(hasFailed ? 'broken' : 'complete');
+  }
+}

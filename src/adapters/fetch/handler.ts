@@ -1,0 +1,77 @@
+import type { LockError } from '../../errors.js';
+import { checkFramework, type Binding } from '../../http/binding.js';
+import type { Guard } from '../../http/guard.js';
+import { serve } from '../../http/serve.js';
+import { bodyOf, toFields } from '../../http/web/request.js';
+import type { Sources } from '../../keys/placeholder.js';
+import { FetchBinding } from './binding.js';
+
+export type Handler = (request: Request, ...rest: unknown[]) => unknown;
+
+/** One call of a handler. */
+export interface Call {
+  readonly args: Parameters<Handler>;
+  readonly params: unknown;
+}
+
+/** A registered symbol, so that a bundler's second copy of this file finds the values too. */
+export const EXPOSED = Symbol.for('reqlock.exposed');
+export type Exposing = Request & { [EXPOSED]?: Record<string, unknown> };
+
+export const sources: Sources<[Call]> = {
+  params: ([{ params }]) => params,
+  query: ([{ args }]) => toFields(new URL(args[0].url).searchParams),
+  body: ([{ args }]) => bodyOf(args[0]),
+  headers: ([{ args }]) => Object.fromEntries(args[0].headers),
+  user: ([{ args }]) => (args[0] as { user?: unknown }).user,
+  state: ([{ args }]) => args[1],
+};
+
+export function guarded(guard: Guard<Call, Handler>, handler: Handler): Handler {
+  return async function (this: unknown, ...args) {
+    const [request, context] = args as [Request & { params?: unknown }, { params?: unknown }?];
+    checkFramework(typeof request?.clone === 'function', 'reqlock/fetch');
+    const params = (await context?.params) ?? request.params;
+    return await serve(
+      guard,
+      new HandlerBinding({ args, params }, () => handler.apply(this, args)),
+    );
+  };
+}
+
+class HandlerBinding extends FetchBinding implements Binding<Call, Handler> {
+  readonly subject: Call;
+  readonly #handler: () => unknown;
+
+  constructor(call: Call, handler: () => unknown) {
+    super(call.args[0], call.args[0]);
+    this.subject = call;
+    this.#handler = handler;
+  }
+
+  expose(name: string, value: unknown): void {
+    ((this.subject.args[0] as Exposing)[EXPOSED] ??= {})[name] = value;
+  }
+
+  async run(isLocked: boolean): Promise<unknown> {
+    try {
+      const result = await this.request.trackHandler(this.#handler);
+      if (isLocked && result instanceof Response) return await this.pass(result);
+      await this.finish(false);
+      return result;
+    } catch (error) {
+      // Some frameworks send a Response that is thrown, such as a redirect.
+      if (isLocked && error instanceof Response) await this.pass(error.clone());
+      await this.finish(true);
+      throw error;
+    }
+  }
+
+  async fallback(fallback: Handler, error: LockError): Promise<unknown> {
+    try {
+      return await this.request.track(() => fallback(...this.subject.args, error));
+    } finally {
+      void this.finish(false);
+    }
+  }
+}

@@ -1,0 +1,158 @@
+import { finished, Stream, type Duplex, type Readable } from 'node:stream';
+import type { DefaultContext, DefaultState, Middleware, Next } from 'koa';
+import type { ParameterizedContext, Response } from 'koa';
+import type { LockError } from '../../errors.js';
+import { bodyFor, type Replay } from '../../http/admission.js';
+import { checkFramework, type Binding } from '../../http/binding.js';
+import type { Guard } from '../../http/guard.js';
+import { NodeBinding } from '../../http/node/node-binding.js';
+import { NodeExchange } from '../../http/node/node-exchange.js';
+import { keepStoredBody, setStoredHeaders } from '../../http/node/replay.js';
+import { serve } from '../../http/serve.js';
+import { later } from '../../support/real-time.js';
+import { watchMiddleware } from './later-middleware.js';
+
+export type Context<State = DefaultState, Custom = DefaultContext> = ParameterizedContext<
+  State,
+  Custom
+>;
+export type Fallback<Ctx = Context> = (ctx: Ctx, next: Next, error: LockError) => unknown;
+
+/** Koa 3 streams these too. They are known by tag, as naming `Response` loads all of `fetch`. */
+const WEB_BODIES = new Set<unknown>(['ReadableStream', 'Blob', 'File', 'Response']);
+/** Middleware that has stopped waiting for its handler answers with one of these. */
+const TIMEOUTS = new Set<unknown>([408, 503, 504]);
+
+/** All requests share it: V8 slows an object with an accessor of its own, by 12% of a request. */
+const writableUntilAnswered: PropertyDescriptor = {
+  configurable: true,
+  get(this: Response): boolean {
+    return !NodeExchange.of(this.req, this.res).isAnswered;
+  },
+};
+
+export function serveRequest(
+  guard: Guard<Context, Fallback>,
+  ctx: Context,
+  next: Next,
+  handler?: Middleware,
+): Promise<unknown> {
+  const proceed = handler ? (): unknown => handler(ctx, next) : next;
+  return serve(guard, new KoaBinding(ctx, proceed, guard.patience.silenceMs));
+}
+
+/** Hono calls middleware with a context and `next` too. */
+export function checkArguments(ctx: object, next: unknown): void {
+  checkFramework(typeof next === 'function' && 'originalUrl' in ctx, 'reqlock/koa');
+}
+
+class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
+  readonly subject: Context;
+  readonly #proceed: () => unknown;
+  readonly #silenceMs: number;
+
+  constructor(ctx: Context, proceed: () => unknown, silenceMs: number) {
+    super(ctx.req, ctx.res);
+    this.subject = ctx;
+    this.#proceed = proceed;
+    this.#silenceMs = silenceMs;
+  }
+
+  expose(name: string, value: unknown): void {
+    this.subject.state[name] = value;
+  }
+
+  async run(isLocked: boolean): Promise<void> {
+    const { subject: ctx, copy } = this;
+    const mayMissHandler = !watchMiddleware(ctx) && isLocked;
+    if (copy)
+      copy.ownIfOvertaken = (status) => (status >= 400 && ctx.respond !== false ? {} : undefined);
+    answerErrorsWithoutClient(ctx);
+    let thrown: { status?: unknown; headers?: unknown } | undefined;
+    try {
+      await this.track(this.#proceed, true);
+    } catch (error) {
+      thrown = Object(error) as object;
+      throw error;
+    } finally {
+      if (mayMissHandler && TIMEOUTS.has(thrown?.status ?? ctx.status))
+        this.#waitForUnseenHandler();
+      // Otherwise the handler writes the response itself, and the exchange sees it end.
+      if (thrown || ctx.respond !== false) this.#handOver(thrown);
+    }
+  }
+
+  fallback(fallback: Fallback, error: LockError, passOn: () => unknown): unknown {
+    return this.track(() => fallback(this.subject, passOn as Next, error), false);
+  }
+
+  refuse(error: LockError): void {
+    const ctx = this.subject;
+    // A fallback that failed may have turned this off.
+    ctx.respond = true;
+    ctx.status = error.status;
+    ctx.set(error.headers);
+    ctx.type = 'json';
+    ctx.body = bodyFor(error);
+  }
+
+  /** Earlier middleware often takes a response without a body for a route that was not found. */
+  override replay(response: Replay): void {
+    const ctx = this.subject;
+    ctx.status = response.status;
+    setStoredHeaders(ctx.res, response.headers);
+    ctx.body = response.body;
+    keepStoredBody(ctx.res, response);
+  }
+
+  forward(error: LockError): never {
+    throw error;
+  }
+
+  #waitForUnseenHandler(): void {
+    void this.track(() => new Promise<void>((done) => later(this.#silenceMs, done)), false);
+  }
+
+  /** Koa sends the response once all earlier middleware has returned. */
+  #handOver(thrown: { headers?: unknown } | undefined): void {
+    const { subject: ctx, exchange } = this;
+    const body = thrown ? undefined : ctx.body;
+    this.copy?.handOver(thrown?.headers);
+    if (!isStreamed(body)) {
+      if (ctx.headerSent && thrown) return exchange.expectNoEnd();
+      respondWithoutClient(ctx);
+      return exchange.answerMade();
+    }
+    // Koa 2 neither ends nor closes a response whose body fails.
+    if (body instanceof Stream) finished(body as Readable, (error) => error && exchange.breakOff());
+    // Compression has been given all of a plain body.
+    if ((body as Duplex).writableEnded) exchange.answerMade();
+    exchange.followSource(body);
+  }
+}
+
+function isStreamed(body: unknown): body is object {
+  if (typeof body !== 'object' || body === null) return false;
+  const { pipe, [Symbol.toStringTag]: tag } = body as Record<string | symbol, unknown>;
+  return typeof pipe === 'function' || WEB_BODIES.has(tag);
+}
+
+/** Koa writes no response once its client has left. Its retry needs it, and a cooldown its status. */
+function respondWithoutClient({ response }: Context): void {
+  Object.defineProperty(response, 'writable', writableUntilAnswered);
+}
+
+/** The same for an error, which earlier middleware may throw while the handler is still at work. */
+function answerErrorsWithoutClient(ctx: Context): void {
+  const onerror = ctx.onerror.bind(ctx);
+  ctx.onerror = (error) => {
+    if (!error) return;
+    const wasSet = Object.hasOwn(ctx.response, 'writable');
+    // Koa would answer a reset connection with a 500, which would be taken for the response.
+    const isReset = error === ctx.req.socket.errored;
+    if (isReset) Reflect.deleteProperty(ctx.response, 'writable');
+    else respondWithoutClient(ctx);
+    onerror(error);
+    if (wasSet) respondWithoutClient(ctx);
+  };
+}

@@ -1,0 +1,53 @@
+// Tells whether a job still feeds the stream from which a response was being sent.
+import type { Duplex } from 'node:stream';
+import type { Exchange } from '../exchange.js';
+import { isByteStream } from '../web/body.js';
+
+type Job = Pick<Exchange, 'jobWrote' | 'jobEnded'>;
+type Methods = Record<string, (...args: unknown[]) => unknown>;
+
+/**
+ * Is called when nobody reads the stream any more. Its reader was waiting for the stream, was behind it,
+ * or was failed by the server. Returns false if no job can be at work. Otherwise `job` hears of what can be seen.
+ */
+export type FollowJob = (job: Job, reader: 'waiting' | 'behind' | 'failed') => boolean;
+
+export function followerOf(source: object): FollowJob {
+  if ('pipe' in source) {
+    const stream = source as Duplex;
+    // A source that has broken its response has done so because its job has failed.
+    return (job, reader) =>
+      !(reader === 'failed' && stream.destroyed) && followNodeJob(stream, job);
+  }
+  // A web stream hides its writer. One that waits for its reader is failed at once by the cancel.
+  const mayHaveJob = 'getReader' in source && !isByteStream(source as ReadableStream);
+  return (_job, reader) => mayHaveJob && reader === 'waiting';
+}
+
+/** A source that is only pulled, such as a file, does no work once nobody pulls. */
+function followNodeJob(source: Duplex, job: Job): boolean {
+  if (source.readableEnded) return false;
+  if (typeof source.write === 'function') {
+    if (source.writableEnded) return false;
+    // The framework destroys the source, which then has no events. The job's calls still show.
+    afterCall(source, 'write', () => job.jobWrote());
+    afterCall(source, 'end', () => job.jobEnded());
+    return true;
+  }
+  // A job can also push into `new Readable({ read() {} })`. A source that has something to clean up
+  // when it is destroyed, as those of `Readable.from` have, stops there.
+  const mayBePushed = Object.hasOwn(source, '_read') && !Object.hasOwn(source, '_destroy');
+  if (!mayBePushed || source.readableLength > 0) return false;
+  afterCall(source, 'push', (chunk) => (chunk === null ? job.jobEnded() : job.jobWrote()));
+  return true;
+}
+
+function afterCall(source: object, name: string, listener: (first: unknown) => void): void {
+  const methods = source as Methods;
+  const real = methods[name]!;
+  methods[name] = (...args) => {
+    const result = real.apply(source, args);
+    listener(args[0]);
+    return result;
+  };
+}
