@@ -58,8 +58,8 @@ export const idempotencyGate: CanActivate = {
 
 function underClaim(method: DecoratedMethod, next: Method): Method {
   return async function (...args) {
-    const { claim, watch } = RouteCall.from(method, args);
+    const { claim } = RouteCall.from(method, args);
     if (!claim) throw configError(`${method.label} did not run, as its ${WHERE} was bypassed.`);
-    return await watch.track(() => next.apply(this, args), false);
+    return await next.apply(this, args);
   };
 }

@@ -16,7 +16,7 @@ export function hasClientLeft(req: IncomingMessage): boolean {
 /** Whether the application has destroyed the socket. A client ends it, or makes a system call fail. */
 export function wasClosedByServer({ socket, httpVersionMajor }: IncomingMessage): boolean {
   if (httpVersionMajor > 1 || !socket.destroyed) return false;
-  return !socket.readableEnded && !socket.errored?.syscall;
+  return !socket.readableEnded && !('syscall' in Object(socket.errored));
 }
 
 /** Node sets this only if it has given the socket to the server's 'upgrade' listener. */
