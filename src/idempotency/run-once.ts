@@ -8,18 +8,13 @@ import { fingerprint } from '../keys/fingerprint.js';
 import { checkKeyLength, toKeyText } from '../keys/names.js';
 import type { Lock } from '../lock.js';
 import { redisKeys, resolvePolicy, type Policy } from '../options/policy.js';
-import { aFunction, rule } from '../options/rules.js';
+import { aFunction } from '../options/rules.js';
 import { readOptions } from '../options/schemas.js';
 import { check } from '../options/validate.js';
 import type { Refusal, WorkRecord } from '../stores/store.js';
 import { DEFAULT_MAX_BYTES, DEFAULT_RETENTION_MS, recordSettings } from './options.js';
-import { runOnceSchema, type RunOnceOptions as RecordedWorkOptions } from './options.js';
+import { runOnceSchema, type RunOnceOptions } from './options.js';
 import { decodeResult, encodeResult, type Replayed } from './stored-result.js';
-
-export interface RunOnceOptions extends RecordedWorkOptions {
-  /** What must be equal in a repeat: any value that `|fingerprint` takes. Default: nothing. */
-  fingerprint?: unknown;
-}
 
 export type RunOnceResult<Result> =
   | { outcome: 'ran'; result: Result }
@@ -30,16 +25,10 @@ export type RunOnceResult<Result> =
 /** The names of `idempotent` are hexadecimal, so they never start with this. */
 const PREFIX = 'once:';
 const KEY = 'the key';
-const NO_WAIT = { timeOut: 0 };
 /** The data of a record without its result. It is JSON, because a reader of format 2 parses it. */
 const LOST = '{"lost":true}';
 /** What format 2 has both for a lost result and for `undefined`. */
 const EMPTY = '{}';
-
-const schema = {
-  ...runOnceSchema,
-  rules: { ...runOnceSchema.rules, fingerprint: rule('any value', () => true) },
-};
 
 export async function runOnce<Result>(
   engine: Engine,
@@ -48,8 +37,8 @@ export async function runOnce<Result>(
   given: RunOnceOptions = {},
 ): Promise<RunOnceResult<Result>> {
   check(work, aFunction, 'The second argument of runOnce');
-  const options = readOptions(given, schema, 'runOnce');
-  const policy = resolvePolicy(recordSettings(engine.settings), [NO_WAIT, options], 'runOnce');
+  const options = readOptions(given, runOnceSchema, 'runOnce');
+  const policy = resolvePolicy(recordSettings(engine.settings), [options], 'runOnce');
   const { name, own } = identify(key, options, policy);
   const differs = (refusal: Refusal): boolean =>
     !!own && !!refusal.fingerprint && refusal.fingerprint !== own;
