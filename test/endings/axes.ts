@@ -1,5 +1,3 @@
-import { existsSync } from 'node:fs';
-
 const NEIGHBOURS = ['nothing', 'compression', 'session', 'timeout', 'header', 'wrapper'] as const;
 
 /** A cell of the table has one value of each axis. */
@@ -13,7 +11,7 @@ export const AXES = {
     'hono',
     'nest-express',
     'nest-fastify',
-    ...(existsSync(new URL('../../src/adapters/fetch', import.meta.url)) ? ['fetch' as const] : []),
+    'fetch',
   ],
   protocol: ['http1', 'http2'],
   /** 'table' is the route table for a lock, and the whole application for `idempotent`. */
@@ -58,6 +56,22 @@ export type Axis = keyof typeof AXES;
 export type Cell = { [A in Axis]: (typeof AXES)[A][number] };
 /** The cells that have one of the listed values on each listed axis. */
 export type Pattern = { [A in Axis]?: readonly Cell[A][] };
+
+/** A request on which nothing special happens. */
+export const PLAIN_CELL: Cell = {
+  stack: 'express5',
+  protocol: 'http1',
+  mount: 'wrapper',
+  guard: 'lock',
+  handler: 'returns',
+  body: 'small',
+  upload: 'json',
+  client: 'stays',
+  before: 'nothing',
+  after: 'nothing',
+  store: 'memory',
+  period: 'default',
+};
 
 export const AXIS_NAMES = Object.keys(AXES) as Axis[];
 

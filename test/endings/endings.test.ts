@@ -10,7 +10,6 @@ import { markAsLacking } from '../http/support/capabilities.js';
 import { describeWithRedis } from '../support/redis-server.js';
 import { formatCell, formatPattern, parsePattern } from './axes.js';
 import { GAPS } from './gaps.js';
-import { isKnown, patienceFor } from './known-failures.js';
 import type { Violation } from './oracle.js';
 import { report, Rig } from './rig.js';
 import { PAIRS, Sampler } from './sample.js';
@@ -34,14 +33,14 @@ describeWithRedis('the ending of a request', function () {
 
   function startFrom(index: number) {
     for (let next = index; next < Math.min(index + AT_ONCE, cells.length); next++) {
-      results[next] ??= rig.check(cells[next]!, { patienceMs: patienceFor(cells[next]!) });
+      results[next] ??= rig.check(cells[next]!);
     }
     return results[index]!;
   }
 
   for (const [index, cell] of cells.entries()) {
     it(formatCell(cell), async () => {
-      const violations = (await startFrom(index)).filter((each) => !isKnown(cell, each));
+      const violations = await startFrom(index);
       if (violations.length > 0) expect.fail(`\n${report(cell, violations)}`);
     });
   }

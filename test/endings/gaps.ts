@@ -47,6 +47,21 @@ export const GAPS: [lacks: string, cells: Pattern][] = [
     "a way to see a Nest handler from its platform's table",
     { stack: NEST, mount: ['table'], after: ['timeout'] },
   ],
+  [
+    "a way to see a Nest handler from its platform's table",
+    { stack: NEST, mount: ['table'], handler: ['callback'], period: ['short'] },
+  ],
+  // Without reqlock too, Fastify then sends the error into the answer, or ends the process.
+  ...(
+    [
+      { stack: ['fastify', 'nest-fastify'], before: ['compression'] },
+      { stack: ['fastify'], after: ['compression'] },
+      { stack: ['nest-fastify'], protocol: ['http2'], body: ['large'] },
+    ] as Pattern[]
+  ).map((cells): [string, Pattern] => [
+    'a way to survive a throw while it sends',
+    { ...cells, handler: ['answers-then-throws'] },
+  ]),
   ['middleware after its decorators', { stack: NEST, after: ['compression', 'session'] }],
   ...allBut('after', 'nothing', 'wrapper').map((neighbour): [string, Pattern] => [
     'a use for one neighbour on both sides',

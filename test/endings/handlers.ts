@@ -29,7 +29,7 @@ const ENDINGS: Record<Exclude<Cell['handler'], 'proxies'>, Ending> = {
   throws() {
     throw failure();
   },
-  'answers-then-throws'(out) {
+  'answers-then-throws'(out, work) {
     out.send(work.value);
     throw failure();
   },
@@ -122,7 +122,6 @@ function pulled(out: Responder, work: Work, rest: () => string[] | Promise<never
 export async function answerAsUpstream(res: ServerResponse, work: Work) {
   work.endWithResponse();
   await work.start();
-  if (work.timedOut.hasCome) work.end();
   res.writeHead(STATUS, OWN_HEADERS).write(work.halves[0]);
   await work.pause();
   work.end();

@@ -2,27 +2,12 @@ import { expect } from 'chai';
 import { Random } from '../chaos/random.js';
 import { describeWithRedis } from '../support/redis-server.js';
 import { gate } from '../support/wait.js';
-import { AXES, matches, parsePattern, type Axis, type Cell } from './axes.js';
+import { AXES, matches, parsePattern, PLAIN_CELL, type Axis, type Cell } from './axes.js';
 import { isPossible } from './gaps.js';
 import type { Violation } from './oracle.js';
 import { Rig } from './rig.js';
 import { keyOf, PAIRS, Sampler } from './sample.js';
 import type { Plan, Responder } from './stacks/stack.js';
-
-const CELL: Cell = {
-  stack: 'express5',
-  protocol: 'http1',
-  mount: 'wrapper',
-  guard: 'lock',
-  handler: 'returns',
-  body: 'small',
-  upload: 'json',
-  client: 'stays',
-  before: 'nothing',
-  after: 'nothing',
-  store: 'memory',
-  period: 'default',
-};
 
 const withOptions = (more: object) => (plan: Plan) => ({
   ...plan,
@@ -79,7 +64,7 @@ describeWithRedis('the oracle of endings', () => {
 
   for (const [fault, [rule, values, alter]] of Object.entries(FAULTS)) {
     it(`finds ${fault}`, async () => {
-      const cell = { ...CELL, ...values };
+      const cell = { ...PLAIN_CELL, ...values };
       expect(await rig.check(cell)).to.eql([]);
       // The key that is never released would take all of the usual patience.
       const patienceMs = rule === 'release' ? 500 : undefined;

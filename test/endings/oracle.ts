@@ -6,8 +6,6 @@ import { neverCompletes } from './gaps.js';
 import { hasLock, hasTimeout, isIdempotent, type Observed } from './scenario.js';
 import { OWN_HEADERS, STATUS } from './work.js';
 
-/** A response waits for its release for a bounded time, which a loaded machine can use up. */
-const SHORTEST_BOUND_MS = 90;
 const TIMEOUT_STATUSES = [408, 503, 504];
 /** These belong to one message, and not to its content. */
 const PER_MESSAGE = [
@@ -59,7 +57,7 @@ const RULES = {
     if (cell.period === 'default' && !stuckAt && count('lost') > 0)
       yield 'a lock was reported lost';
     const hasWhole = cell.client === 'stays' && first!.isComplete && !neverCompletes(cell);
-    if (hasWhole && keyAtAnswer?.state === 'held' && keyAtAnswer.afterMs < SHORTEST_BOUND_MS) {
+    if (hasWhole && keyAtAnswer === 'held') {
       yield 'the client had its whole response while the key was held';
     }
   },
@@ -105,6 +103,12 @@ const RULES = {
     // A duplicate waits for some seconds, and is refused after that.
     const waited = duplicate && duplicate.status !== 409 ? [duplicate] : [];
     for (const retry of [...waited, ...retries]) {
+      // What a fetch handler throws passes through, so reqlock sees no response.
+      if (cell.stack === 'fetch' && cell.handler === 'throws') {
+        if (!textOf(retry).includes('OUTCOME_UNKNOWN'))
+          yield `a retry got ${show(retry)} after a throw`;
+        continue;
+      }
       const hasWhole = isSeenWhole(cell, first!);
       // Nest ends the response of a handler that has failed, and the client takes it for whole.
       const looksWhole = cell.stack.startsWith('nest') && breaksOff(cell) && isReplay(retry);
@@ -172,6 +176,9 @@ function* unlike(retry: Answer, first: Answer, cell: Cell) {
   }
   for (const [name, value] of Object.entries(first.headers)) {
     if (PER_MESSAGE.includes(name)) continue;
+    // A tag belongs to one encoding of the body.
+    if (name === 'etag' && retry.headers['content-encoding'] !== first.headers['content-encoding'])
+      continue;
     const expected = isOuter(name, cell) ? String(retry.attempt) : value;
     if (retry.headers[name] !== expected)
       yield `a replay's ${name} is ${retry.headers[name]} in place of ${expected}`;

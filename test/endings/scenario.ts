@@ -23,8 +23,8 @@ export interface Observed {
   bare?: Answer;
   /** Requests for the same lock that were answered while the first handler was at work. */
   contenders: { when: string; answer: Answer }[];
-  /** The key when the client had its whole response, and how long the work had been over by then. */
-  keyAtAnswer?: { state: KeyState; afterMs: number };
+  /** The key when the client had its whole response, if the work was over by then. */
+  keyAtAnswer?: KeyState;
   keyAtEnd?: KeyState;
   /** Whether `lock.signal` had aborted by then. */
   isTold?: boolean;
@@ -71,6 +71,10 @@ class Scenario {
 
   async play() {
     const { cell } = this.site;
+    // A lock in a Koa route sees the handler behind a later timeout from its second request on. The
+    // router has copied its list by the time of the first, whose key stays for one period instead.
+    if (cell.stack.startsWith('koa') && cell.mount === 'middleware' && cell.after === 'timeout')
+      await this.site.warmUp();
     const client = this.site.send();
     try {
       await (cell.client === 'leaves-upload' ? this.#cutUpload(client) : this.#serve(client));
@@ -84,13 +88,18 @@ class Scenario {
   }
 
   async #cutUpload(client: Client) {
-    const { cell, work, arrived } = this.site;
+    const { cell, work, arrived, served } = this.site;
     await reach(
       'the handler starts',
       cell.upload === 'streamed' ? work.reading : arrived,
       client.done,
     );
+    // Nest mounts its parser after the platform's table, and nothing tells when it has given up.
+    if (this.isGuarded && cell.stack === 'nest-express' && cell.mount === 'table')
+      await until(() => this.site.events.includes('acquired'));
     await this.#leave(client);
+    // Where the handler parses the body, its lock may be on its way.
+    if (cell.upload === 'json') await reach('the server gives the request up', served);
   }
 
   async #serve(client: Client) {
@@ -122,8 +131,7 @@ class Scenario {
     }
     await this.#receive(client, 'the response ends');
     if (this.isGuarded && hasLock(cell) && !worksOn && !hasTimeout(cell) && work.over.hasCome) {
-      const afterMs = performance.now() - work.overAt;
-      this.seen.keyAtAnswer = { afterMs, state: await this.site.keyState() };
+      this.seen.keyAtAnswer = await this.site.keyState();
     }
     await reach('the work ends', work.over);
   }

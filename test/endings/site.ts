@@ -47,6 +47,8 @@ function guardsOf(cell: Cell, key: string): Guard[] {
 export class Site {
   readonly work: Work;
   readonly arrived = moment();
+  /** The server's listener has finished with the first request. */
+  readonly served = moment();
   /** The names of the locker's events. */
   readonly events: string[] = [];
   readonly #key = randomUUID();
@@ -92,8 +94,12 @@ export class Site {
       const isFirst = req.headers['x-attempt'] === '1';
       // The application sees the response close before the test does.
       if (isFirst) res.on('close', () => setImmediate(work.closed.mark));
-      listener(req, res);
-      if (isFirst) this.arrived.mark();
+      // Over HTTP/2, Hono's server cuts the response off if nothing has read its request.
+      if (cell.upload === 'none') req.resume();
+      const serving = Promise.resolve(listener(req, res));
+      if (!isFirst) return;
+      this.arrived.mark();
+      void serving.then(this.served.mark);
     });
     this.#port = await this.#listen(server);
   }
@@ -102,6 +108,14 @@ export class Site {
     const client = new Client(this.#port, this.cell, { ...attempt, number: ++this.#attempts });
     this.#closers.push(client.close);
     return client;
+  }
+
+  /** Serves a request before the first one, and leaves no trace of it in the key. */
+  async warmUp() {
+    const client = new Client(this.#port, this.cell, { number: 0, key: 'warm-up' });
+    this.#closers.push(client.close);
+    await client.done.come;
+    await this.#locker.forceUnlock(this.#key);
   }
 
   /** Of the key of `lockAction`, as another instance finds it. */

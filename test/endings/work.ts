@@ -26,7 +26,6 @@ export class Work {
   produced: string;
   /** Handlers that got their whole request, but for those with an idempotency key of their own. */
   runs = 0;
-  overAt = 0;
   /** Of the first request's innermost lock. */
   signal: AbortSignal | undefined;
 
@@ -71,13 +70,12 @@ export class Work {
   }
 
   end() {
-    this.overAt ||= performance.now();
     this.over.mark();
   }
 
   /** For work that stops when nobody takes its output. */
   endWithResponse() {
     if (this.closed.hasCome || this.timedOut.hasCome) this.end();
-    void this.closed.come.then(() => this.end());
+    for (const { come } of [this.closed, this.timedOut]) void come.then(() => this.end());
   }
 }

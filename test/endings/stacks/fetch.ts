@@ -1,9 +1,8 @@
 import { getRequestListener } from '@hono/node-server';
+import * as reqlock from '../../../src/adapters/fetch/index.js';
 import type { Cell } from '../axes.js';
 import { OWN_HEADERS, STATUS } from '../work.js';
 import { wrap, type Plan, type Responder, type Stack } from './stack.js';
-
-const reqlock = await import('../../../src/adapters/fetch/index.js').catch(() => undefined);
 
 type Handler = (request: Request) => Promise<Response>;
 

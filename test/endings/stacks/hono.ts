@@ -80,9 +80,7 @@ export const honoStack: Stack = (plan) => {
   } else {
     for (const { name, options } of guards) {
       if (name === 'idempotent') app.use(outside(reqlock.idempotent(locker, options)));
-      else if (reqlock.lockRoutes.length > 2)
-        reqlock.lockRoutes(app, locker, [{ path: PATH, ...options }]);
-      else app.use(reqlock.lockRoutes(locker, [{ path: PATH, ...options }]));
+      else reqlock.lockRoutes(app, locker, [{ path: PATH, ...options }]);
     }
     app.post(PATH, ...after, handler);
   }
