@@ -22,6 +22,11 @@ async function expectNoViolation(topology: Topology, ...moreOutcomes: string[]) 
     ...traits.map((trait) => `node ${trait}`),
     'node LOCK_UNAVAILABLE',
     ...['runOnce ran', 'runOnce replayed', 'idempotent ran', 'idempotent replayed'],
+    ...['plain', 'fenced', 'several', 'read', 'write', 'permits', 'waiting'].map(
+      (trait) => `http ${trait}`,
+    ),
+    ...['client left', 'idempotent left', 'http handler outlived its client'],
+    'idempotent IDEMPOTENCY_OUTCOME_UNKNOWN',
     ...moreOutcomes,
   ]);
   expect(summary.outcomes['key changed process']).to.be.above(100);
@@ -33,8 +38,16 @@ describeWithRedis('three Node processes and a JVM under random faults', function
   it(SURVIVES, () => expectNoViolation('server', 'java plain', 'java read'));
 
   it('are caught at each rule when the lock is deliberately broken', async () => {
-    const { violations } = await runChaos({ seed: SEED, broken: true, isDone: () => true });
+    const { violations } = await runChaos({ seed: SEED, broken: 'store', isDone: () => true });
     expect(violations).to.have.keys('overlap', 'token', 'orphan', 'repeat', 'replay');
+  });
+
+  it('are caught when an adapter releases as soon as its response closes', async () => {
+    const plan = { seed: SEED, broken: 'adapter', roundMs: 1000, isDone: () => true } as const;
+    const { violations, examples } = await runChaos(plan);
+    expect(violations).to.include.keys('overlap');
+    const overlaps = examples.filter(({ rule }) => rule === 'overlap');
+    for (const { evidence } of overlaps) expect(evidence.key).to.match(/:http-|^[0-9a-f]{64}$/);
   });
 });
 

@@ -23,7 +23,7 @@ interface Plan extends Partial<Setup> {
   roundMs?: number;
 }
 
-const USUAL: Setup = { seed: 1, topology: 'server', bulkCallers: 8, broken: false };
+const USUAL: Setup = { seed: 1, topology: 'server', bulkCallers: 8, broken: undefined };
 
 /** Runs rounds of load and faults. Each is checked and then dropped, so memory stays bounded. */
 export async function runChaos({ isDone, roundMs = 8000, ...given }: Plan) {
@@ -62,12 +62,13 @@ export async function runChaos({ isDone, roundMs = 8000, ...given }: Plan) {
 }
 
 async function playRound(rig: Rig, seed: number, round: number, roundMs: number) {
-  const { recorder, shards, nodes, workers } = rig;
-  for (const worker of workers) worker.start(round);
+  const { recorder, shards, nodes, workers, clients } = rig;
+  for (const worker of [...workers, clients]) worker.start(round);
   try {
     await playFaults(rig, seed, round, roundMs);
   } finally {
-    await Promise.race([Promise.all(workers.map((worker) => worker.stop())), failIfStuck()]);
+    const stopWorkers = () => Promise.all(workers.map((worker) => worker.stop()));
+    await Promise.race([clients.stop().finally(stopWorkers), failIfStuck()]);
   }
 
   const living = nodes.map(({ client }) => client);
@@ -80,6 +81,7 @@ async function playRound(rig: Rig, seed: number, round: number, roundMs: number)
   const once = checkOnce({
     runs: recorder.runs.splice(0),
     replays: recorder.replays.splice(0),
+    unknowns: recorder.unknowns.splice(0),
     killed: recorder.killed.splice(0),
     wipes,
   });

@@ -1,6 +1,7 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { FaultProxy } from '../support/proxy.js';
 import { now } from './history.js';
+import { HTTP_ARENAS } from './http-workload.js';
 import type { NodeWorker } from './node-worker.js';
 import { drawOnceKey, ONCE_ARENAS, redisKeyOf } from './once-workload.js';
 import { Random } from './random.js';
@@ -42,10 +43,11 @@ const REDIS_FAULTS: Record<string, Fault> = {
     await Promise.all(shards.map(({ server }) => server.launch()));
   },
   'keys deleted': async ({ shards, recorder }, random, round) => {
-    const keys = [
-      ...ARENAS.map((arena) => drawKey(random, round, arena)),
-      ...ONCE_ARENAS.map((arena) => redisKeyOf(arena, drawOnceKey(random, round, arena))),
-    ];
+    const keys = [...ARENAS, ...ONCE_ARENAS, ...HTTP_ARENAS].map((arena) =>
+      'via' in arena
+        ? redisKeyOf(arena, drawOnceKey(random, round, arena))
+        : drawKey(random, round, arena),
+    );
     for (const { admin } of shards) {
       await admin.ping();
       for (const key of keys) {

@@ -1,8 +1,14 @@
+import { createHash } from 'node:crypto';
+
 export type Kind = 'plain' | 'fenced' | 'read' | 'write' | 'permits';
 
 /** Milliseconds on the machine's monotonic clock, which all of its processes share. */
 export function now() {
   return Number(process.hrtime.bigint()) / 1e6;
+}
+
+export function digestOf(content: unknown) {
+  return createHash('sha1').update(JSON.stringify(content)).digest('hex');
 }
 
 /** One granted lock. Its holder had every reason to trust it from `from` to `until`. */
@@ -41,10 +47,13 @@ interface Answer {
   askedAt: number;
 }
 
-/** What became of a run's record. After all but the first, there may be none. */
-export type Ending = 'recorded' | 'lost lease' | 'failed write' | 'delayed write';
+/**
+ * What became of the record of `runOnce`. After all but the first, there may be none. The handler of
+ * `idempotent` is 'final': once it has started, no ending lets it run again.
+ */
+export type Ending = 'recorded' | 'lost lease' | 'failed write' | 'delayed write' | 'final';
 
-/** Work that completed. A killed process reports only the runs whose ending it knew. */
+/** Work of `runOnce` that completed, or a handler that started. A kill loses the last few. */
 export interface Run extends Answer {
   /** After the grant. */
   from: number;
@@ -56,6 +65,9 @@ export interface Replay extends Answer {
   /** After the answer. */
   at: number;
 }
+
+/** A retry that was told that the outcome is unknown. */
+export type Unknown = Omit<Replay, 'id' | 'digest'>;
 
 /** State that a fault removed from Redis, at some moment from `from` to `to`. */
 export type Wipe = { from: number; to: number } & (
@@ -86,6 +98,7 @@ export class Recorder {
   readonly holds: Hold[] = [];
   readonly runs: Run[] = [];
   readonly replays: Replay[] = [];
+  readonly unknowns: Unknown[] = [];
   readonly wipes: Wipe[] = [];
   readonly killed: string[] = [];
   readonly outcomes = new Tally();

@@ -8,6 +8,8 @@ import type { Command, Report, Settings } from './node-process.js';
 export class NodeWorker {
   /** The UUID in the owner ids of the present process. */
   client = '';
+  /** Of its HTTP server, while it runs. */
+  port: number | undefined;
   readonly #settings: Settings;
   readonly #recorder: Recorder;
   #child!: ChildProcess;
@@ -29,6 +31,7 @@ export class NodeWorker {
     child.on('message', (report: Report) => {
       last = report;
       this.client = report.client;
+      if (!this.#isKilled) this.port = report.port;
       this.#recorder.holds.push(...report.finished);
       this.#recorder.runs.push(...report.runs);
       this.#recorder.replays.push(...report.replays);
@@ -64,6 +67,7 @@ export class NodeWorker {
 
   async kill() {
     this.#isKilled = true;
+    this.port = undefined;
     this.#recorder.killed.push(this.client);
     this.#child.kill('SIGKILL');
     await this.#closed;

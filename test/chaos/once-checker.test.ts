@@ -20,11 +20,20 @@ const twice = [run('a:1', 10), run('b:1', 200)];
 const afterLoss = [run('a:1', 10, 'lost lease'), run('b:1', 200)];
 
 const CLEAN: Cases = {
+  'an unknown outcome, and then the late response': {
+    runs: once,
+    unknowns: [replay('', 20)],
+    replays: [replay('a:1', 30)],
+  },
   'one run and its replays': { runs: once, replays: [replay('a:1', 30), replay('a:1', 20)] },
   'runs of different keys': { runs: [...once, run('b:1', 10, 'recorded', 'other')] },
 };
 
 const REPEATS: Cases = {
+  'a handler that starts again, long after a kill': {
+    runs: [run('a:1', 10, 'final'), run('b:1', 200, 'final')],
+    killed: ['a'],
+  },
   'a run after a record': { runs: twice },
   'a run within the lease of a failed write': {
     runs: [run('a:1', 10, 'failed write'), run('b:1', 50)],
@@ -48,6 +57,11 @@ const REPEATS: Cases = {
 };
 
 const BAD_REPLAYS: Cases = {
+  'an unknown outcome after a replay': {
+    runs: once,
+    replays: [replay('a:1', 20)],
+    unknowns: [replay('', 30)],
+  },
   'other content': { runs: once, replays: [replay('a:1', 20, { digest: 'other' })] },
   "another key's response": { runs: once, replays: [replay('a:1', 20, { key: 'other' })] },
   'a response that nobody gave': { replays: [replay('a:1', 20)], killed: ['b'] },
@@ -79,7 +93,7 @@ const EXCUSED: Cases = {
 
 describe('the checker of runs and replays', () => {
   function judge(history: Partial<OnceHistory>) {
-    const nothing = { runs: [], replays: [], wipes: [], killed: [] };
+    const nothing = { runs: [], replays: [], unknowns: [], wipes: [], killed: [] };
     const { violations, excused } = checkOnce({ ...nothing, ...history });
     return { rules: violations.map(({ rule }) => rule), excused: excused.counts };
   }

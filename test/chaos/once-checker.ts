@@ -1,8 +1,16 @@
-import { Tally, type Replay, type Run, type Violation, type Wipe } from './history.js';
+import {
+  Tally,
+  type Replay,
+  type Run,
+  type Unknown,
+  type Violation,
+  type Wipe,
+} from './history.js';
 
 export interface OnceHistory {
   runs: Run[];
   replays: Replay[];
+  unknowns: Unknown[];
   wipes: Wipe[];
   /** The processes that were killed, and took their last runs with them. */
   killed: string[];
@@ -16,21 +24,24 @@ interface Verdict {
 /**
  * Checks that no key's work completes twice, and that every replay equals its first response.
  *
- * A wipe of the key between two calls excuses anything between them. Otherwise work may run again
- * only if no record of it is known, and only after the first lease of the earlier run.
+ * A wipe of the key between two calls excuses anything between them. Otherwise no handler of
+ * `idempotent` starts again. The work of `runOnce` may run again only if no record of it is known,
+ * and only after the first lease of the earlier run.
  */
-export function checkOnce({ runs, replays, wipes, killed }: OnceHistory) {
+export function checkOnce({ runs, replays, unknowns, wipes, killed }: OnceHistory) {
   const verdict: Verdict = { violations: [], excused: new Tally() };
-  const [runsByKey, replaysByKey] = [byKey(runs), byKey(replays)];
+  const [runsByKey, replaysByKey, unknownsByKey] = [byKey(runs), byKey(replays), byKey(unknowns)];
   for (const key of new Set([...runsByKey.keys(), ...replaysByKey.keys()])) {
     const ofKey = {
       runs: runsByKey.get(key) ?? [],
       replays: (replaysByKey.get(key) ?? []).sort((a, b) => a.at - b.at),
+      unknowns: unknownsByKey.get(key) ?? [],
       wipes: wipes.filter((wipe) => wipe.cause === 'data loss' || wipe.key === key),
       killed,
     };
     checkRepeats(ofKey, verdict);
     checkReplays(ofKey, verdict);
+    checkUnknowns(ofKey, verdict);
   }
   return verdict;
 }
@@ -64,7 +75,7 @@ function checkRepeats({ runs, replays, wipes }: OnceHistory, verdict: Verdict) {
 function lapseOf(first: Run, second: Run) {
   // Redis counts whole milliseconds.
   const isAfterLease = second.from >= first.askedAt + first.leaseMs - 1;
-  return isAfterLease && first.ending !== 'recorded' ? first.ending : undefined;
+  return isAfterLease && !['recorded', 'final'].includes(first.ending) ? first.ending : undefined;
 }
 
 function checkReplays({ runs, replays, wipes, killed }: OnceHistory, verdict: Verdict) {
@@ -83,9 +94,19 @@ function checkReplays({ runs, replays, wipes, killed }: OnceHistory, verdict: Ve
   }
 }
 
+/** A response can take the place of an unknown outcome, but never the other way round. */
+function checkUnknowns({ unknowns, replays, wipes }: OnceHistory, verdict: Verdict) {
+  for (const unknown of unknowns) {
+    const replay = replays.findLast(({ at }) => at < unknown.askedAt);
+    if (replay && !wipeBetween(replay, unknown, wipes)) {
+      verdict.violations.push({ rule: 'replay', evidence: { replay, unknown, wipes } });
+    }
+  }
+}
+
 /** A wipe that may have struck after Redis answered one call, and before it answered the other. */
-function wipeBetween(a: Run | Replay, b: Run | Replay, wipes: Wipe[]) {
-  const answeredAt = (call: Run | Replay) => ('at' in call ? call.at : call.from);
+function wipeBetween(a: Run | Unknown, b: Run | Unknown, wipes: Wipe[]) {
+  const answeredAt = (call: Run | Unknown) => ('at' in call ? call.at : call.from);
   const [start, end] = [Math.min(a.askedAt, b.askedAt), Math.max(answeredAt(a), answeredAt(b))];
   return wipes.find(({ from, to }) => start <= to && from <= end);
 }

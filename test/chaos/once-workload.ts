@@ -1,7 +1,7 @@
 import { scopedKey } from '../../src/keys/names.js';
 import { now } from './history.js';
 import type { Random } from './random.js';
-import { LONG_LEASE_MS, SHORT_LEASE_MS } from './workload.js';
+import { LONG_LEASE_MS, SHORT_LEASE_MS, WAITS_MS } from './workload.js';
 
 /** A key is asked for during this time, which is long enough for a lease on it to end. */
 const KEY_LIFE_MS = 3 * SHORT_LEASE_MS;
@@ -13,7 +13,7 @@ export interface OnceArena {
   via: 'runOnce' | 'idempotent';
   /** How many keys are being asked for at any moment. */
   keys: number;
-  /** Callers in each Node process. */
+  /** Callers of `runOnce` in each Node process, or clients in all. */
   callers: number;
   /** The work takes less than this. */
   workMs: number;
@@ -26,7 +26,6 @@ const SLOW_MS = 2 * SHORT_LEASE_MS;
 export const ONCE_ARENAS: OnceArena[] = [
   { name: 'job', via: 'runOnce', keys: 100, callers: 4, workMs: 10, pauseMs: 20 },
   { name: 'slow-job', via: 'runOnce', keys: 6, callers: 2, workMs: SLOW_MS, pauseMs: 50 },
-  { name: 'request', via: 'idempotent', keys: 10, callers: 2, workMs: 100, pauseMs: 100 },
 ];
 
 export interface Job {
@@ -47,7 +46,7 @@ export function drawOnceKey(random: Random, round: number, { name, keys }: OnceA
 export function drawJob(random: Random, round: number, arena: OnceArena): Job {
   return {
     key: drawOnceKey(random, round, arena),
-    waitMs: random.pick([0, 20, 200, 200]),
+    waitMs: random.pick(WAITS_MS),
     leaseMs: random.pick([SHORT_LEASE_MS, -1, -1, LONG_LEASE_MS]),
     holdMs: random.between(0, arena.workMs),
     fails: arena.via === 'runOnce' && random.between(0, 10) === 0,

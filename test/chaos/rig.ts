@@ -3,8 +3,10 @@ import { Jvm } from '../interop/support/jvm.js';
 import { FaultProxy } from '../support/proxy.js';
 import { NO_GREETING, Twemproxy } from '../support/twemproxy.js';
 import { Recorder } from './history.js';
+import { HttpClients } from './http-clients.js';
 import { JavaWorker } from './java-worker.js';
 import { NodeWorker } from './node-worker.js';
+import type { Breakage } from './sabotage.js';
 import { startShard, type Shard } from './shard.js';
 
 /** One Redis server, or twemproxy before three. */
@@ -16,8 +18,14 @@ export interface Setup {
   topology: Topology;
   /** In each Node process. Many make more acquisitions, and leave less CPU to the contended keys. */
   bulkCallers: number;
-  broken: boolean;
+  broken: Breakage | undefined;
 }
+
+const PROCESSES = [
+  ['url', 'express'],
+  ['ioredis6', 'koa'],
+  ['ioredis5', 'fastify'],
+] as const;
 
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
@@ -52,10 +60,11 @@ export async function startRig(
   };
 
   const nodes: NodeWorker[] = [];
-  for (const connection of ['url', 'ioredis6', 'ioredis5'] as const) {
+  for (const [connection, framework] of PROCESSES) {
     const settings = {
       url: await newProxyUrl(),
       connection,
+      framework,
       clientOptions: twemproxy ? NO_GREETING : {},
       seed: `${seed} ${connection}`,
       bulkCallers,
@@ -69,5 +78,6 @@ export async function startRig(
     ...nodes.map((node) => node.launch()),
   ]);
   const workers = java ? [...nodes, java] : nodes;
-  return { topology, recorder, shards, twemproxy, proxies, nodes, jvm, workers };
+  const clients = new HttpClients(nodes, seed, recorder);
+  return { topology, clients, recorder, shards, twemproxy, proxies, nodes, jvm, workers };
 }

@@ -48,7 +48,7 @@ for (const [index, seed] of seeds.entries()) {
     roundMs,
     bulkCallers,
     topology: values.twemproxy ? 'twemproxy' : 'server',
-    broken: values.broken,
+    broken: values.broken ? 'store' : undefined,
     isDone(progress) {
       const count = acquisitions + progress.acquisitions;
       const found = `${count} acquisitions in ${seconds()} s, ${progress.violations} violations`;

@@ -1,5 +1,8 @@
 import { RedisStore } from '../../src/stores/redis/redis-store.js';
 
+/** 'store' is `sabotage`. 'adapter' releases a request's lock when its response closes. */
+export type Breakage = 'store' | 'adapter';
+
 /** Breaks this process's locks in several ways, to show that a run notices each rule's breach. */
 export function sabotage() {
   const store = RedisStore.prototype;

@@ -5,7 +5,10 @@ import type { Random } from './random.js';
 export const SHORT_LEASE_MS = 750;
 /** Longer than a round, so that an orphan cannot expire before it is found. */
 export const LONG_LEASE_MS = 600_000;
-const PERMITS = 3;
+/** -1 is the watchdog. */
+export const LEASES_MS = [SHORT_LEASE_MS, -1, LONG_LEASE_MS];
+export const WAITS_MS = [0, 20, 200, 200];
+export const PERMITS = 3;
 const COOLDOWN_MS = 8;
 
 type Use = Kind | 'several' | 'once' | 'plain+cooldown' | 'write+cooldown';
@@ -79,10 +82,21 @@ export function drawOrder(random: Random, round: number, arena: Arena, uses = ar
     kind: use === 'several' ? 'plain' : (use.split('+')[0] as Kind),
     permits: use === 'permits' ? PERMITS : 1,
     cooldownMs: use.endsWith('cooldown') ? COOLDOWN_MS : 0,
-    waitMs: random.pick([0, 20, 200, 200]),
-    leaseMs: random.pick([SHORT_LEASE_MS, -1, LONG_LEASE_MS]),
+    waitMs: random.pick(WAITS_MS),
+    leaseMs: random.pick(LEASES_MS),
     holdMs:
       arena.pace === 'slow' ? random.between(0, 2 * SHORT_LEASE_MS) : random.pick([0, 0, 0, 1]),
+  };
+}
+
+export function optionsOf({ kind, ...order }: Omit<Order, 'use' | 'keys' | 'holdMs'>) {
+  return {
+    timeOut: order.waitMs,
+    expireTime: order.leaseMs,
+    cooldown: order.cooldownMs,
+    fencing: kind === 'fenced',
+    mode: kind === 'read' || kind === 'write' ? kind : undefined,
+    permits: kind === 'permits' ? order.permits : undefined,
   };
 }
 
