@@ -191,6 +191,7 @@ for (const form of ['hook', 'wrapper', 'table']) {
       const clock = sinon.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
       const answer = site.send('/', { method: 'get' });
       await arrived.opened;
+      await nextTurn();
       clock.tick(20);
       clock.restore();
       await hooked.opened;

@@ -143,7 +143,7 @@ describe('idempotent on Hono', () => {
   it('passes a stream on as it comes, and has its record when its length is reached', async () => {
     const { app, site, locker } = newSite();
     const { body, controller } = openWebStream();
-    app.post('/', idempotent(locker, { scope }), (c) =>
+    app.post('/', idempotent(locker, { scope, timeOut: 0 }), (c) =>
       c.body(body, 200, { 'content-length': '9' }),
     );
     const client = await site.open(rawRequest('/', 'POST', 'Idempotency-Key: k'));

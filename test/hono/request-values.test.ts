@@ -80,7 +80,7 @@ for (const way of ['on Node', 'with no server']) {
       expect(await post(json('{"id":'))).to.include('the body is not valid JSON');
       expect(await post(typed('multipart/form-data', 'x'))).to.include('not a valid form');
       expect(await post(typed('text/plain', '{"id":1}'))).to.include('Content-Type');
-      expect(await post(json('{"id":1}'), '/used')).to.include('used up c.req.raw');
+      expect(await post(json('{"id":1}'), '/used')).to.include('used up the Request');
       expect(await post(json('{"id":'), '/skipped')).to.equal('unlocked');
     });
 

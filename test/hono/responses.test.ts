@@ -153,7 +153,7 @@ describe('app.request(), with no server', () => {
   };
   for (const [how, end] of Object.entries(streamEndings)) {
     it(`holds its key until its stream ${how}`, async () => {
-      const { app, site, locker } = newSite();
+      const { app, site, locker } = newSite(undefined, { watchdogTimeout: 100 });
       const [open, client] = [openWebStream(), new AbortController()];
       app.post('/', lockAction(locker, { key: 'k', cooldown }), (c) => c.body(open.body));
       const answer = await app.request('/', { ...POST, signal: client.signal });

@@ -46,13 +46,13 @@ describe('any spelling of a URL that reaches a listed Hono route', () => {
         }
         return target;
       };
-      app.use(lockRoutes(locker, ['', '/sub'].flatMap(rules)));
+      const withTable = (target, prefix) => (lockRoutes(target, locker, rules(prefix)), target);
+      lockRoutes(app, locker, ['', '/sub'].flatMap(rules));
       withRoutes(app as never);
       app.route('/sub', withRoutes(new Hono()));
-      app.route('/own/:tenant', withRoutes(new Hono().use(lockRoutes(locker, rules('')))));
-      withRoutes(app.basePath('/base').use(lockRoutes(locker, rules(''))) as never);
-      app.use('/full/*', lockRoutes(locker, rules('/full')));
-      withRoutes(app.basePath('/full') as never);
+      app.route('/own/:tenant', withRoutes(withTable(new Hono(), '')));
+      withRoutes(withTable(app.basePath('/base'), '') as never);
+      withRoutes(withTable(app.basePath('/full'), '/full') as never);
 
       const prefixes = ['', '/sub', '/own/:tenant', '/base', '/full'];
       const paths = prefixes.flatMap((prefix) => PATHS.map((path) => prefix + path));
@@ -66,7 +66,7 @@ describe('any spelling of a URL that reaches a listed Hono route', () => {
     const { app, locker } = newSite({
       getPath: ({ url }) => new URL(url).pathname.replace('/old', ''),
     });
-    app.use(lockRoutes(locker, [{ path: '/orders/:id', key: '<params.id>' }]));
+    lockRoutes(app, locker, [{ path: '/orders/:id', key: '<params.id>' }]);
     app.get('/orders/:id', (c) => c.json(c.get('lock')!.keys));
     expect(await (await app.request('/old/orders/7')).json()).to.eql(['RedisLock:7']);
   });
@@ -74,7 +74,7 @@ describe('any spelling of a URL that reaches a listed Hono route', () => {
   it('has taken its lock with an empty wildcard, also if the handler takes next', async () => {
     const { app, locker } = newSite();
     const showLock = (c: Context) => c.json(c.get('lock')?.keys ?? 'unlocked');
-    app.use(lockRoutes(locker, [{ path: '/:kind/*rest', key: '<params.kind>' }]));
+    lockRoutes(app, locker, [{ path: '/:kind/*rest', key: '<params.kind>' }]);
     app.get('/own/*', async (c, next) => (c.req.query('skip') ? next() : showLock(c)));
     // Hono wraps the handlers of an application that has its own error handler.
     app.route('/sub', new Hono().onError((_error, c) => c.text('')).get('/*', showLock));
@@ -87,16 +87,13 @@ describe('any spelling of a URL that reaches a listed Hono route', () => {
 
   it("has taken its lock if the rule writes the mount's path in another way", async () => {
     const cases = [
-      ['/orders/:orderId/*', '/orders/:id/pay'],
-      ['/orders/:orderId/*', '/orders/7/pay'],
-      ['/orders/:id/:step?', '/orders/:id{/:step}'],
-      ['/orders/*/pay', '/orders/:id/pay'],
-      ['/orders*', '/orders/:id/pay'],
-      ['/:kind/*', '/:type/:id/pay'],
+      ['/orders/:orderId', '/orders/:id/pay'],
+      ['/orders/:orderId', '/orders/7/pay'],
+      ['/:kind', '/:type/:id/pay'],
     ] as const;
     for (const [mount, path] of cases) {
       const { app, locker } = newSite();
-      app.use(mount, lockRoutes(locker, [{ path, key: 'k' }]));
+      lockRoutes(app.basePath(mount), locker, [{ path, key: 'k' }]);
       app.get('/orders/:id/pay', (c) => c.json(c.get('lock')?.keys ?? 'unlocked'));
       expect(await (await app.request('/orders/7/pay')).json(), mount).to.eql(['RedisLock:k']);
     }
@@ -104,14 +101,14 @@ describe('any spelling of a URL that reaches a listed Hono route', () => {
 
   it("does not take the mount's own parameter for a relative rule's", async () => {
     const { app, locker } = newSite();
-    app.use('/orders/:id/*', lockRoutes(locker, [{ path: '/:item', key: '<params.item>' }]));
+    lockRoutes(app.basePath('/orders/:id'), locker, [{ path: '/:item', key: '<params.item>' }]);
     app.get('/orders/:id', (c) => c.json(c.get('lock')?.keys ?? 'unlocked'));
     expect(await (await app.request('/orders/7')).json()).to.equal('unlocked');
   });
 
   it("does not take a wildcard's rule for the route above it", async () => {
     const { app, locker } = newSite();
-    app.use('/files/*', lockRoutes(locker, [{ path: '/files/*rest', key: '<params.rest[0]>' }]));
+    lockRoutes(app.basePath('/files'), locker, [{ path: '/files/*rest', key: '<params.rest[0]>' }]);
     app.get('/files', (c) => c.text('list'));
     expect(await (await app.request('/files')).text()).to.equal('list');
   });

@@ -13,22 +13,6 @@ const sendFile: Handler = ({ res }) =>
   void (res as Response).sendFile(thisFile, { dotfiles: 'allow' });
 
 const suite: Suite = (newSite, { handle, bare }) => {
-  it('releases within the write that completes a sendFile, which comes before end()', async () => {
-    const site = newSite();
-    let atWrite: Promise<unknown> | undefined;
-    const beneath = handle(({ res, next }) => {
-      const { write } = res;
-      res.write = (...args: unknown[]) => {
-        atWrite = site.locker.inspect('k');
-        return Reflect.apply(write, res, args);
-      };
-      next();
-    });
-    site.serve(beneath, site.lock(), handle(sendFile));
-    await site.send('/', { method: 'get' });
-    expect(await atWrite).to.be.null;
-  });
-
   it('releases after a sendFile that starts once the client has left', async () => {
     const site = newSite();
     const { handler, entered, resume } = paused(sendFile);

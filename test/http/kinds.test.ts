@@ -105,7 +105,7 @@ onEachFramework('kinds of lock', (newSite, { handle, json }) => {
 
     for (const cools of [true, false]) {
       it(cools ? 'follows a stream that ends' : 'does not follow one that is cut off', async () => {
-        const site = newSite();
+        const site = newSite({ watchdogTimeout: 100 });
         const source = openStream();
         site.serve(
           site.lock({ cooldown }),

@@ -16,7 +16,7 @@ import {
 const failure = new Error('from the body');
 
 const bodies: Suite = (newSite, { handle, major }) => {
-  it('has the release confirmed before earlier middleware resumes', async () => {
+  it('holds the lock while earlier middleware finishes, as a session does', async () => {
     const site = newSite();
     const earlier = async (ctx: Context, next: Next) => {
       await next().catch(() => {});
@@ -24,8 +24,9 @@ const bodies: Suite = (newSite, { handle, major }) => {
     };
     site.serve(earlier, site.lock(), site.ok);
     site.app.route('post', '/throws', earlier, site.lock(), () => Promise.reject(failure));
-    expect((await site.send()).body).to.eql({ released: 1 });
-    expect((await site.send('/throws')).body).to.eql({ released: 2 });
+    expect((await site.send()).body).to.eql({ released: 0 });
+    expect((await site.send('/throws')).body).to.eql({ released: 1 });
+    await site.expectAllReleased(2);
   });
 
   it('holds the lock for a handler that a timeout has overtaken', async () => {
@@ -191,7 +192,7 @@ const http2: Suite = (newSite, { handle, major }) => {
     await site.expectAllReleased();
   });
 
-  it('releases when a streamed body is cancelled', async () => {
+  it('releases when the job behind a cancelled body has ended', async () => {
     const site = newSite();
     const source = openStream();
     site.serve(
@@ -202,6 +203,9 @@ const http2: Suite = (newSite, { handle, major }) => {
     await request.status;
     expect(await site.isHeld()).to.be.true;
     request.cancel();
+    await until(() => source.destroyed);
+    expect(await site.isHeld()).to.be.true;
+    source.end();
     await site.expectAllReleased();
   });
 };

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { Agent, get } from 'node:http';
 import { Readable } from 'node:stream';
 import { inspect } from 'node:util';
@@ -89,31 +88,44 @@ describeWithRedis('HTTP on Redis', () => {
       expect(refused).to.eql([]);
     });
 
-    // The client above shares our event loop. One in another process does not wait for it.
     for (const [path, respond] of Object.entries(responses)) {
-      it(`would find the key free before the last bytes of ${path} leave`, async () => {
-        const [site] = twoSites();
-        const method = path === '/length-without-end' ? 'write' : 'end';
-        let exists: string | undefined;
-        const beneath = handle(({ res, next }) => {
-          const real = res[method];
-          res[method] = ((...args: unknown[]) => {
-            const command = ['-u', server.url, 'exists', 'shop:RedisLock:k'];
-            exists ??= execFileSync('redis-cli', command, { encoding: 'utf8' });
-            return Reflect.apply(real, res, args);
-          }) as never;
-          return next();
-        });
-        const amidTraffic = handle((call) => {
-          // With a command on its way, the next one would wait in a batch.
-          void site.locker.lock('other');
-          return respond(call);
-        });
-        site.app.route('get', path, beneath, site.lock(), amidTraffic);
-        expect([await statusOf(site, path), exists]).to.eql([200, '0\n']);
-        await until(() => site.events.acquired.length === 2);
+      it(`keep the last bytes of ${path} until Redis has confirmed the release`, async () => {
+        const proxy = await FaultProxy.start(server.port);
+        const site = newSite({ redis: proxy.url, sysCode: 'shop', redisTimeout: 15_000 });
+        const farFromRedis = handle((call) => (proxy.holdReplies(), respond(call)));
+        site.app.route('get', path, site.lock(), farFromRedis);
+        site.app.route('get', '/unlocked', site.ok);
+        try {
+          let status: unknown;
+          const answer = statusOf(site, path).then((got) => (status = got));
+          await until(() => site.events.acquired.length === 1);
+          await until(async () => (await admin.exists('shop:RedisLock:k')) === 0);
+          // The whole of a later request has passed, so these bytes are not merely slow.
+          await site.send('/unlocked', { method: 'get' });
+          expect(status).to.be.undefined;
+          proxy.heal();
+          expect(await answer).to.equal(200);
+        } finally {
+          await proxy.stop();
+        }
       });
     }
+
+    it('send the response although Redis never confirms the release', async () => {
+      const proxy = await FaultProxy.start(server.port);
+      const site = newSite({ redis: proxy.url, redisTimeout: 300 });
+      await site.locker.withLock('connected', () => {});
+      site.serve(
+        site.lock(),
+        handle(({ reply }) => (proxy.blackhole(), reply())),
+      );
+      try {
+        expect(await statusOf(site, '/')).to.equal(200);
+        expect(site.events.unavailable).to.have.length(1);
+      } finally {
+        await proxy.stop();
+      }
+    });
 
     it('both know when a cooldown ends', async () => {
       const sites = twoSites();

@@ -13,8 +13,8 @@ async function preflight(site: Site, target = '/') {
 }
 
 onEachFramework('a cooldown', (newSite, { handle, json }) => {
-  for (const [outcome, retryStatus] of Object.entries({ resolves: 429, rejects: 202 })) {
-    it(`gives the retry ${retryStatus} after the promise of waitUntil ${outcome}`, async () => {
+  for (const outcome of ['resolves', 'rejects']) {
+    it(`follows a 202 when the promise of waitUntil ${outcome}`, async () => {
       const site = newSite();
       const job = gate();
       const accept = ({ lock, reply }: Call) => {
@@ -25,7 +25,7 @@ onEachFramework('a cooldown', (newSite, { handle, json }) => {
       await site.send();
       job.open();
       await site.expectAllReleased();
-      expect((await site.send()).status).to.equal(retryStatus);
+      expect((await site.send()).status).to.equal(429);
     });
   }
 

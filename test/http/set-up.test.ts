@@ -59,7 +59,12 @@ onEachFramework('set-up mistakes', (newSite, { family }) => {
       const site = newSite();
       const other = frameworks.find((each) => each.family === entry)!;
       site.serve(other.adapter.lockAction(site.locker), site.ok);
-      site.app.route('post', '/table', other.adapter.lockRoutes(site.locker, []), site.ok);
+      // Hono's table mounts itself, so it cannot be given to another framework.
+      const second =
+        entry === 'hono'
+          ? other.adapter.idempotent(site.locker, { scope: 'shop' })
+          : other.adapter.lockRoutes(site.locker, []);
+      site.app.route('post', '/table', second, site.ok);
       for (const path of ['/', '/table']) expect((await site.send(path)).status).to.equal(500);
       expect(site.app.errors).to.have.length(2);
       for (const error of site.app.errors) {

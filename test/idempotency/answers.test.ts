@@ -76,14 +76,13 @@ onEachStoreAndFramework('the answers of idempotent', (newSite, { handle }) => {
     expect(await verdicts(site, {})).to.eql(['410 IDEMPOTENCY_NOT_REPLAYABLE']);
   });
 
-  it('keeps every status but 401, 403, 408 and 429', async () => {
+  it('keeps every status of its handler', async () => {
     const site = serveOrders(newSite());
-    for (const status of [200, 400, 401, 403, 404, 408, 409, 429, 500, 503]) {
+    for (const status of [200, 400, 401, 403, 404, 408, 409, 422, 429, 500, 503]) {
       const attempt = { key: `k${status}`, path: `/?status=${status}` };
-      const second = [401, 403, 408, 429].includes(status) ? 'ran' : 'replayed';
       expect(await verdicts(site, attempt, attempt)).to.eql([
         `ran ${status}`,
-        `${second} ${status}`,
+        `replayed ${status}`,
       ]);
     }
   });
@@ -108,7 +107,7 @@ onEachStoreAndFramework('the answers of idempotent', (newSite, { handle }) => {
     const { handler, entered, resume } = paused((call) =>
       call.reply({}, site.ran.push(call) === 1 ? 429 : 201),
     );
-    serveOrders(site, { timeOut: 15_000 }, handler);
+    serveOrders(site, { timeOut: 15_000, remember: 'success' }, handler);
     const first = post(site);
     await entered;
     const waiters = [1, 2, 3].map(() => post(site));

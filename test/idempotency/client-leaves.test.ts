@@ -31,13 +31,14 @@ onEachFramework('idempotent, when the client leaves', (newSite, { handle }) => {
     expect((await post(site)).text).to.equal('{"id":1}');
   });
 
-  it('gives up after abortGrace, and still keeps a late response if the key is free', async () => {
+  it('has an unknown outcome after abortGrace, until a late response takes its place', async () => {
     const site = newSite();
     const { handler, entered, resume } = paused(createOrder(site));
     const client = await serveOrders(site, { abortGrace: 5 }, handler).open(RAW_POST);
     const call = await entered;
     await leave(client, call);
-    await until(async () => !(await inspectKey(site)));
+    await until(async () => (await inspectKey(site))?.kind === 'unknown-outcome');
+    expect(await verdicts(site, {})).to.eql(['500 IDEMPOTENCY_OUTCOME_UNKNOWN']);
     expect(call.lock.signal.reason.code).to.equal('LOCK_LOST');
     resume();
     await untilRecorded(site);

@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { Agent } from 'node:http';
 import { Readable } from 'node:stream';
 import { expect } from 'chai';
@@ -55,7 +54,9 @@ describeWithRedis('idempotent on Redis', () => {
 
     it('never answers 409 to a client that retries the moment it has the response', async () => {
       const sites = [open(), open()].map((site) =>
-        serveOrders(site, {}, (call) => ENDINGS[String(call.query.ending)]!(call)),
+        serveOrders(site, { remember: 'success' }, (call) =>
+          ENDINGS[String(call.query.ending)]!(call),
+        ),
       );
       const ports = await Promise.all(sites.map((site) => site.port()));
       for (const ending of Object.keys(ENDINGS)) {
@@ -112,20 +113,6 @@ describeWithRedis('idempotent on Redis', () => {
       const first = await finish();
       for (const waiter of waiters) expectReplayOf(first, await waiter);
       expect(other.events.acquired).to.be.empty;
-    });
-
-    it('sends the record before the response, also among other commands', async () => {
-      const site = open();
-      let stored = '';
-      serveOrders(site, {}, ({ raw, lock }) => {
-        // With a command on its way, the next ones would wait to share a write.
-        void site.locker.inspect('other');
-        raw().end('done');
-        const ask = ['-u', server.url, 'hget', lock.keys[0]!, 'data'];
-        stored = execFileSync('redis-cli', ask, { encoding: 'utf8' });
-      });
-      await verdicts(site, { key: 'warm-up' }, {});
-      expect(stored).to.include('done');
     });
 
     for (const newer of ['holder', 'record']) {

@@ -146,7 +146,7 @@ onEachFramework('the options of idempotent', (newSite, { adapter, handle, json }
   it('replays while a wrapped handler works on, but frees a key only after it', async () => {
     const site = newSite();
     const { open, opened } = gate();
-    const workOn = idempotent(site, {}, async ({ raw, query }) => {
+    const workOn = idempotent(site, { remember: 'success' }, async ({ raw, query }) => {
       raw().writeHead(Number(query.status)).end();
       await opened;
     });

@@ -150,6 +150,7 @@ onEachFramework('the fingerprint of a request', (newSite, { handle, json }) => {
 
   it('names the cure for a body that nothing has parsed', async () => {
     needs('unparsed bodies');
+    needs('a body that it does not read itself');
     const site = newSite();
     const readRaw = handle(({ req, next }) => readText(req).then(() => next()));
     site.app.route('post', '/skipped', json(), idempotent(site), site.ok);

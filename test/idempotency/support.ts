@@ -85,10 +85,14 @@ export function expectReplayOf(first: Answer, retry: Answer) {
   expect([first.replayed, retry.replayed]).to.eql([false, true]);
 }
 
-/** `idempotent`, in the scope 'shop' unless told otherwise. */
+/** `idempotent`, in the scope 'shop' and with no wait, unless told otherwise. */
 export function idempotent(site: Site, options: object = {}, handler?: Handler) {
   const { adapter, bare } = site.framework;
-  return adapter.idempotent(site.locker, { scope: 'shop', ...options }, handler && bare(handler));
+  return adapter.idempotent(
+    site.locker,
+    { scope: 'shop', timeOut: 0, ...options },
+    handler && bare(handler),
+  );
 }
 
 /** A handler whose every run gives another body. Its status is 201, or that of `?status=`. */

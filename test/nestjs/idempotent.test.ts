@@ -16,7 +16,7 @@ import { rawRequest, type Site } from '../http/support/site.js';
 import { until } from '../support/wait.js';
 import { abandon, addRoute, interceptor, nestOf, onEachPlatform, serve, slow } from './support.js';
 
-const once = (options = {}) => Idempotent({ scope: 'shop', ...options });
+const once = (options = {}) => Idempotent({ scope: 'shop', timeOut: 0, ...options });
 const KEYED = rawRequest('/', 'POST', 'Idempotency-Key: a');
 const send = (site: Site, body?: object, headers = {}) =>
   site.send('/', { body, headers: { 'Idempotency-Key': 'a', ...headers } });
@@ -239,30 +239,24 @@ onEachPlatform('@Idempotent', (newSite, { name }) => {
     expect((await send(site, undefined, other)).body).to.eql(['queued']);
   });
 
-  it('keeps its key while the handler works on after a 408, which is not kept', async () => {
+  it("keeps a timeout's 408, so that three attempts start the handler once", async () => {
     const site = newSite();
     const work = slow();
     const late = interceptor(timeout({ first: 5, with: () => fail(new HttpException('', 408)) }));
     serve(site, [UseInterceptors(late), once()], [], work.handler);
-    expect([(await send(site)).status, (await send(site)).status]).to.eql([408, 409]);
+    expect((await send(site)).status).to.equal(408);
     work.resume();
-    await site.expectAllReleased();
+    for (const retry of [await send(site), await send(site)]) {
+      expect([retry.status, retry.headers['idempotent-replayed']]).to.eql([408, 'true']);
+    }
+    expect(work.runs).to.equal(1);
   });
 
-  it("keeps a timeout's 408 under `remember`, and a pipe's 400 by default", async () => {
-    const [timedOut, invalid] = [newSite(), newSite()];
-    const late = interceptor(timeout({ first: 5, with: () => fail(new HttpException('', 408)) }));
-    const remember = (status: number) => ![401, 403, 429].includes(status);
-    serve(timedOut, [UseInterceptors(late), once({ remember })], [], slow().handler);
-    serve(invalid, [once()], [Body('id', ParseIntPipe)], () => ({}));
-    for (const [site, expected] of [
-      [timedOut, 408],
-      [invalid, 400],
-    ] as const) {
-      await send(site, {});
-      const { status, headers } = await send(site, {});
-      expect([status, headers['idempotent-replayed']]).to.eql([expected, 'true']);
-    }
+  it("frees the key after a pipe's 400, so that the corrected request runs", async () => {
+    const site = newSite();
+    serve(site, [once()], [Body('id', ParseIntPipe)], (id: number) => [id]);
+    expect((await send(site, { id: 'x' })).status).to.equal(400);
+    expect((await send(site, { id: '7' })).body).to.eql([7]);
   });
 
   it('runs no handler whose pipe has outlasted a timeout, and with it the key', async () => {

@@ -156,7 +156,7 @@ onEachPlatform("a handler that uses its platform's own ways", (newSite, { name }
   if (name.endsWith('Fastify')) {
     // Nest brings a version of its own. In the newer one, `reply` never settles after an abort.
     it('frees its lock when it awaits a reply whose stream is cut off', async () => {
-      const site = newSite();
+      const site = newSite({ watchdogTimeout: 100 });
       nestOf(site).adapter = new FastifyAdapter(fastify() as never);
       serve(site, [lock()], [Res()], async (reply: FastifyReply) => reply.send(openStream()));
       const client = await site.open();

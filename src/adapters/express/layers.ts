@@ -30,27 +30,34 @@ export type Checkpoint = (isHandler: boolean) => Step | undefined;
 const WATCHED = Symbol.for('reqlock.watched');
 const CHECKPOINTS = Symbol.for('reqlock.checkpoints');
 const GUARD = Symbol.for('reqlock.guard');
-const ROUTE = Symbol('reqlock.route');
 /** Express puts a sub-application behind a function of this name. */
 const MOUNTED_APP = 'mounted_app';
 
-type Watched = Request & { [CHECKPOINTS]?: Checkpoint[]; [ROUTE]?: Route | undefined };
+type Watched = Request & { [CHECKPOINTS]?: Checkpoint[] };
 
 /** For each application, its routers and how many layers each had when it was watched. */
 const watchedApps = new WeakMap<object, [stack: Layer[], length: number][]>();
 
-/** Express names each route that a request reaches, also in a sub-application or a hidden router. */
-const routeAccessor: PropertyDescriptor = {
-  configurable: true,
-  enumerable: true,
-  get(this: Watched) {
-    return this[ROUTE];
-  },
-  set(this: Watched, route: Route | undefined) {
-    if (route !== this[ROUTE]) watchReached(this.app, route);
-    this[ROUTE] = route;
-  },
-};
+/**
+ * Express sets `req.next` in each router that a request enters, and `req.route` in each route. Only
+ * these show a sub-application, or a router that some function calls.
+ */
+const ENTERED = { next: enteredAccessor(), route: enteredAccessor() };
+
+function enteredAccessor(): PropertyDescriptor {
+  const slot = Symbol('reqlock.entered');
+  return {
+    configurable: true,
+    enumerable: true,
+    get(this: Record<symbol, unknown>) {
+      return this[slot];
+    },
+    set(this: Request & Record<symbol, unknown>, value: unknown) {
+      this[slot] = value;
+      if (value) watchReached(this.app, typeof value === 'object' ? (value as Route) : undefined);
+    },
+  };
+}
 
 export function markAsGuard<Guard extends object>(middleware: Guard): Guard {
   return Object.assign(middleware, { [GUARD]: true });
@@ -60,8 +67,8 @@ export function markAsGuard<Guard extends object>(middleware: Guard): Guard {
 export function watchLayers(req: Watched, checkpoint?: Checkpoint): void {
   if (!req[CHECKPOINTS]) {
     req[CHECKPOINTS] = [];
-    watchReached(req.app, (req[ROUTE] = req.route as Route | undefined));
-    Object.defineProperty(req, 'route', routeAccessor);
+    const { next, route } = req as { next?: unknown; route?: unknown };
+    Object.assign(Object.defineProperties(req, ENTERED), { next, route });
   }
   if (checkpoint) req[CHECKPOINTS].push(checkpoint);
 }

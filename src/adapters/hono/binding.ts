@@ -15,6 +15,7 @@ import { NodeCapture } from '../../http/node/capture.js';
 import { NodeExchange } from '../../http/node/node-exchange.js';
 import { serve } from '../../http/serve.js';
 import { isByteStream, within } from '../../http/web/body.js';
+import { WebCapture } from '../../http/web/capture.js';
 import { loadBody } from '../../http/web/request.js';
 import { afterThisTurn } from '../../support/real-time.js';
 import { FetchBinding } from '../fetch/binding.js';
@@ -37,6 +38,8 @@ export type Handler<Ctx = Context, Result = unknown> = (c: Ctx, next: Next) => R
 
 /** Marks the Response of a handler that writes to Node's response itself. */
 const ALREADY_SENT = 'x-hono-already-sent';
+
+const PROBE_BYTES = 64 * 1024;
 
 /** The body of the Response that a request's handler has returned. */
 const handlerBodies = new WeakMap<Context, unknown>();
@@ -167,7 +170,7 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
   }
 
   async #follow(response: Response): Promise<void> {
-    const { subject: c, exchange, copy } = this;
+    const { subject: c, exchange } = this;
     // An earlier timeout has answered, and its Response is on its way.
     if (exchange.isAnswered || this.#wireCopy?.status !== undefined) return;
     const body = peekBody(response);
@@ -179,16 +182,23 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     const stream = source instanceof ReadableStream && !isByteStream(source) ? source : undefined;
     if (stream) followStreamCallback(stream, exchange);
 
+    // The server would cancel this stream unread. Reading it for a moment may show that it has no job.
+    const isUnread = !!stream && !!this.#node && exchange.isClientGone;
+    if (isUnread) this.copy ??= new WebCapture(new Map(), PROBE_BYTES, () => {});
+    const { copy } = this;
+
     if (c.error && this.webExchange) await this.#copyShared(response);
     else if (copy || this.webExchange) {
       if (this.#wireCopy) copy!.headers = this.#wireCopy.changes();
       const sent = await this.pass(response);
+      if (isUnread) await new Promise<void>(afterThisTurn);
       // Hono would merge the two.
       c.res = undefined;
       c.res = sent;
     }
     if (!(exchange instanceof NodeExchange)) return;
-    if (stream) return exchange.followSource(stream);
+    if (stream && !copy?.isWhole)
+      return exchange.followSource(stream, !!copy && copy.wantedBytes < 0);
     if (copy) void this.request.track(() => within(COMPRESSION_MS, copy.done));
     exchange.answerMade();
   }

@@ -42,7 +42,7 @@ export function matchedRoutes(c: Context): Route[] {
 /** A function that takes `next` is the handler, unless it stands in front of another one. */
 export function isMiddleware(route: Route, routes: readonly Route[], index: number): boolean {
   const isBehind = ({ method, path, handler }: Route): boolean =>
-    (method === route.method && path === route.path && method !== 'ALL') ||
+    (method === route.method && path === route.path && !(method === 'ALL' && path.endsWith('*'))) ||
     ((route.method === 'ALL' || route.path.endsWith('*')) &&
       (method !== 'ALL' || handler.length < 2));
   return route.handler.length > 1 && routes.slice(index + 1).some(isBehind);

@@ -1,7 +1,7 @@
 import type { Context, MiddlewareHandler } from 'hono';
 import { configError } from '../../errors.js';
 import type { RouteTable } from '../../http/routes/route-table.js';
-import { segmentsOf } from '../../http/routes/routed-path.js';
+import { mayOverlap, segmentsOf } from '../../http/routes/routed-path.js';
 import { serveRequest, type Fallback } from './binding.js';
 import { isMiddleware, type Route } from './internals.js';
 import { addParams, patternSegments, routedPath } from './request.js';
@@ -24,8 +24,8 @@ export function mountTable(app: App, table: Table): void {
   };
   const earlier = app.routes.filter(isHandler);
   app.use(lockRoutes as never);
-  const depth = patternSegments(app.routes.at(-1)!.path).length;
-  for (const route of earlier) refuseIfListed(route, table, depth);
+  const mount = patternSegments(app.routes.at(-1)!.path);
+  for (const route of earlier) refuseIfListed(route, table, mount);
 }
 
 /** The routes that middleware for many paths stands in front of may be yet to come. */
@@ -35,11 +35,12 @@ function isHandler(route: Route, index: number, routes: readonly Route[]): boole
 }
 
 /** Hono never calls middleware that is mounted after a request's handler. */
-function refuseIfListed({ method, path }: Route, table: Table, mountDepth: number): void {
+function refuseIfListed({ method, path }: Route, table: Table, mount: string[]): void {
   const segments = segmentsOf(path);
+  if (!mayOverlap([...mount, '*'], segments)) return;
   const find = (depth: number): string | undefined =>
     table.findOverlap(method === 'ALL' ? undefined : method, segments.slice(depth));
-  const rule = find(mountDepth) ?? find(0);
+  const rule = find(mount.length) ?? find(0);
   if (rule === undefined) return;
   throw configError(
     `The route ${method} ${path} comes before lockRoutes, so its rule "${rule || '/'}" would never ` +

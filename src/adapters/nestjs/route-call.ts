@@ -1,3 +1,4 @@
+import { StreamableFile } from '@nestjs/common';
 import { SSE_METADATA } from '@nestjs/common/constants.js';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { Engine } from '../../core/engine.js';
@@ -121,6 +122,7 @@ export class RouteCall {
     const result = await this.watch.track(run, true, true);
     // Nest answers a client that has left, but it never starts an event stream for one.
     if (this.isSse) this.watch.exchange.expectNoEnd();
+    if (result instanceof StreamableFile) this.watch.exchange.followSource(result.getStream());
     return result;
   }
 }

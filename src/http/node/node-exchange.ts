@@ -122,9 +122,9 @@ export class NodeExchange implements Exchange, ResponseHooks {
     this.#endIfCutOff();
   }
 
-  /** Names the stream that the framework is about to send. */
-  followSource(source: object): void {
-    this.#source = { follow: followerOf(source), isPiped: false };
+  /** Names the stream that the framework is about to send. `isPulled` says that it has no job. */
+  followSource(source: object, isPulled = false): void {
+    this.#source = { follow: isPulled ? () => false : followerOf(source), isPiped: false };
     this.#endIfCutOff();
   }
 

@@ -21,13 +21,15 @@ export function segmentsOf(path: string): string[] {
 
 /** Whether one path could match two patterns. In doubt, it could. */
 export function mayOverlap([one, ...ones]: string[], [other, ...others]: string[]): boolean {
-  const pair = [one, other];
+  const [a, b] = [one, other].map((segment = '') => /^[^:*{]*/.exec(segment)![0].toLowerCase());
   // A wildcard, an optional part or a regular expression may stand for any number of segments.
-  if (pair.some((segment) => segment && /^\*|\*$|[{?]/.test(segment))) return true;
-  if (one === undefined || other === undefined) return one === other;
-  const isSame =
-    pair.some((segment) => /[:*]/.test(segment!)) || one.toLowerCase() === other.toLowerCase();
-  return isSame && mayOverlap(ones, others);
+  const isOpen = [one, other].some((segment = '') => /[*{?]/.test(segment));
+  if (one === undefined || other === undefined) return one === other || (isOpen && !a && !b);
+  const mayBeSame =
+    a === b ||
+    (a !== one.toLowerCase() && b!.startsWith(a!)) ||
+    (b !== other.toLowerCase() && a!.startsWith(b!));
+  return mayBeSame && (isOpen || mayOverlap(ones, others));
 }
 
 /** The ways to write a request's path that the rule with this pattern may have in mind. */

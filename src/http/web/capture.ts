@@ -8,6 +8,7 @@ export class WebCapture implements ResponseCapture, BodyObserver {
   status: number | undefined;
   /** It may start with headers that the server will add to those of the Response. */
   headers: HeaderChanges = {};
+  isWhole = false;
   /** Resolves when the copy is whole. */
   readonly done: Promise<void>;
   readonly #before: HeaderMap;
@@ -42,6 +43,7 @@ export class WebCapture implements ResponseCapture, BodyObserver {
   }
 
   ended(ending: Ending): undefined {
-    if (ending === 'complete') this.#onWhole();
+    this.isWhole = ending === 'complete';
+    if (this.isWhole) this.#onWhole();
   }
 }

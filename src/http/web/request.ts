@@ -12,8 +12,7 @@ export const MAX_BODY_BYTES = 8 * 1024 * 1024;
 const TOO_LARGE =
   `The request's body is over ${MAX_BODY_BYTES / 2 ** 20} MiB, which is the most that is read for a ` +
   'lock key or a fingerprint.';
-const USED_UP =
-  'earlier middleware has used up the body of the Request. Let it read a clone, or c.req on Hono';
+const USED_UP = 'earlier middleware has used up the Request. Let it read a clone, or c.req on Hono';
 
 /** A function, so that a malformed body is an error only where a key needs it. */
 const bodies = new WeakMap<Request, () => unknown>();

@@ -15,6 +15,12 @@ export type Capability =
   | 'a parser that can skip DELETE'
   /** Nest on Fastify refuses a body that it has no parser for. */
   | 'unparsed bodies'
+  /** On Nest, guards come before `@Idempotent`. test/nestjs covers its pipes. */
+  | 'middleware between a guard and its handler'
+  /** Express has none, and Fastify takes it as an option of the application. */
+  | 'HTTP/2 in the shared suite'
+  /** On Hono, reqlock reads a body of any type. */
+  | 'a body that it does not read itself'
   /** Fastify's parser refuses JSON of no bytes. */
   | 'empty JSON';
 

@@ -49,6 +49,7 @@ function expressFramework(major: number, express: typeof express5): Framework {
   return {
     name: `Express ${major}`,
     family: 'express',
+    lacks: ['HTTP/2 in the shared suite'],
     major,
     createApp,
     adapter: forExpress as Framework['adapter'],

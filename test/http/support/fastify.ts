@@ -76,6 +76,7 @@ export const fastifyFramework: Framework = {
   family: 'fastify',
   major: 5,
   lacks: [
+    'HTTP/2 in the shared suite',
     'empty JSON',
     'routing after middleware',
     'the path syntax of Express',

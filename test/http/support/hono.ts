@@ -58,7 +58,6 @@ async function run(handler: Handler, c: Ctx, next: Next) {
 /** Hono's table takes the application, so the suite's one is a function that `use` gives it to. */
 const tables = new WeakSet<Native>();
 const lockRoutes: Framework['adapter']['lockRoutes'] = (...args) => {
-  if (forHono.lockRoutes.length === 2) return forHono.lockRoutes(...args);
   // The suite expects a mistake in the rules to throw here.
   forHono.lockRoutes(new Hono(), ...args);
   const mount = (app: Hono) => forHono.lockRoutes(app, ...args);
@@ -101,7 +100,12 @@ export const honoFramework: Framework = {
   name: 'Hono 4',
   family: 'hono',
   major: 4,
-  lacks: ['routing after middleware', 'the path syntax of Express', 'a body parser to mount'],
+  lacks: [
+    'routing after middleware',
+    'the path syntax of Express',
+    'a body parser to mount',
+    'a body that it does not read itself',
+  ],
   view: (c: Context) => ({ query: c.req.query(), params: c.req.param() }),
   createApp: () => appOf(new Hono(), []),
   adapter: { ...forHono, lockRoutes } as Framework['adapter'],

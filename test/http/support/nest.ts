@@ -34,6 +34,8 @@ const LACKS: Capability[] = [
   'refusals that are no exception',
   'next() in a fallback',
   'a body parser to mount',
+  'middleware between a guard and its handler',
+  'HTTP/2 in the shared suite',
   'a parser that can skip DELETE',
 ];
 const TAKEN_OVER = Symbol('the handler answers by itself');

@@ -1,0 +1,173 @@
+import { once } from 'node:events';
+import { expect } from 'chai';
+import timeout from 'connect-timeout';
+import type { Express, NextFunction, Request, Response } from 'express';
+import express5 from 'express';
+import express4 from 'express4';
+import { lockAction, lockRoutes } from '../../src/adapters/express/index.js';
+import { gate, until } from '../support/wait.js';
+import { useExpress } from './support/express-site.js';
+
+const showLock = (_req: Request, res: Response) =>
+  void res.json(res.locals.lock?.keys ?? 'unlocked');
+
+for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5': express5 })) {
+  const make = express as typeof express5;
+
+  describe(`the handlers after a lock, on ${name}`, () => {
+    const newSite = useExpress(make);
+    const places: Record<string, (app: Express, handler: never) => unknown> = {
+      'a route': (app, handler) => app.post('/a/b', handler),
+      'app.use': (app, handler) => app.use('/a', handler),
+      'a Router': (app, handler) => app.use('/a', make.Router().post('/b', handler)),
+      'a sub-application': (app, handler) => app.use('/a', make().post('/b', handler)),
+      'app.use of a sub-application': (app, handler) => app.use('/a', make().use(handler)),
+      'a Router that middleware calls': (app, handler) => {
+        const hidden = make.Router().post('/a/b', handler);
+        app.use((req, res, next) => hidden(req, res, next));
+      },
+    };
+
+    for (const [place, mount] of Object.entries(places)) {
+      it(`stay locked after a timeout's 503, in ${place}`, async () => {
+        const { app, site, locker } = newSite();
+        const work = gate();
+        app.use(timeout('20ms'), lockAction(locker, { key: 'k' }));
+        mount(app, (() => work.opened) as never);
+        expect((await site.send('/a/b')).status).to.equal(503);
+        expect(await site.isHeld()).to.be.true;
+        work.open();
+        await site.expectAllReleased();
+      });
+    }
+
+    it('do not start once a timeout has ended the lock', async () => {
+      const { app, site, locker } = newSite();
+      const waiting = gate<NextFunction>();
+      let runs = 0;
+      const slowCallback = (_req: Request, _res: Response, next: NextFunction) =>
+        waiting.open(next);
+      app.post(
+        '/',
+        timeout('20ms'),
+        lockAction(locker, { key: 'k' }),
+        slowCallback,
+        () => void runs++,
+      );
+      expect((await site.send()).status).to.equal(503);
+      await site.expectAllReleased();
+      (await waiting.opened)();
+      expect(runs).to.equal(0);
+    });
+
+    it('go on after an answer that fails, under the lock', async () => {
+      const { app, site, locker } = newSite();
+      const [logged, work] = [gate(), gate()];
+      const answer = (_req: Request, res: Response, next: NextFunction) =>
+        void setImmediate(() => (res.sendStatus(404), next()));
+      app.post('/', lockAction(locker, { key: 'k' }), answer, () => (logged.open(), work.opened));
+      expect((await site.send()).status).to.equal(404);
+      await logged.opened;
+      expect(await site.isHeld()).to.be.true;
+      work.open();
+      await site.expectAllReleased();
+    });
+
+    it('pass a rejection to the error handler, once', async () => {
+      const { app, site, locker } = newSite();
+      const errors: string[] = [];
+      const fail = () => Promise.reject(new Error('failed'));
+      const caught = (_req: Request, _res: Response, next: NextFunction) => {
+        const result = fail();
+        if (name === 'Express 4') result.catch(next);
+        return result;
+      };
+      app.use(lockAction(locker, { key: 'k' }));
+      app.post('/', fail).post('/caught', caught);
+      app.use((error: Error, _req: Request, res: Response, _next: NextFunction) => {
+        errors.push(error.message);
+        res.sendStatus(418);
+      });
+      for (const path of ['/', '/caught']) expect((await site.send(path)).status).to.equal(418);
+      expect(errors).to.eql(['failed', 'failed']);
+    });
+
+    it('keep their arity, name and properties', async () => {
+      const { app, site, locker } = newSite();
+      const handler = Object.assign(showLock.bind(null), { docs: 'pay' });
+      const route = app.route('/').post(lockAction(locker), handler);
+      await site.send();
+      const { handle } = route.stack[1]!;
+      expect([handle.length, handle.name, handle['docs']]).to.eql([2, handler.name, 'pay']);
+    });
+
+    it('stay locked in a callback whose client has left, however long it takes', async () => {
+      const { app, site, locker } = newSite({ watchdogTimeout: 30 });
+      const [entered, other] = [gate<Response>(), gate<Response>()];
+      app.post('/', lockAction(locker, { key: 'k' }), (_req, res) => entered.open(res));
+      app.post('/gone', lockAction(locker, { key: 'gone' }), async (_req, res) => other.open(res));
+      const clients = [
+        await site.open(),
+        await site.open('POST /gone HTTP/1.1\r\nHost: a\r\n\r\n'),
+      ];
+      const responses = await Promise.all([entered.opened, other.opened]);
+      clients[0]!.leave();
+      await once(responses[0], 'close');
+      clients[1]!.leave();
+      // The second handler has settled without an answer, so its key shows that the period is over.
+      await until(() => site.events.released.length === 1);
+      expect([await site.isHeld(), await site.isHeld('gone')]).to.eql([true, false]);
+      responses[0].end();
+      await site.expectAllReleased(2);
+    });
+  });
+
+  describe(`a route table after its routes, on ${name}`, () => {
+    const newSite = useExpress(make);
+    const rules = [{ method: 'POST', path: '/a/:id', key: '<params.id>' }];
+    const places: Record<string, (app: Express) => unknown> = {
+      'a route': (app) => app.post('/a/:other', showLock),
+      'app.use': (app) => app.use('/a', showLock),
+      'a Router': (app) => app.use('/a', make.Router().post('/:id', showLock)),
+      'a sub-application': (app) => app.use('/a', make().post('/:id', showLock)),
+    };
+
+    for (const [place, mount] of Object.entries(places)) {
+      it(`locks a handler in ${place}, from the first request on`, async () => {
+        const { app, site, locker } = newSite();
+        mount(app);
+        app.use(lockRoutes(locker, rules));
+        expect((await site.send('/a/7')).body).to.eql(['RedisLock:7']);
+        await site.expectAllReleased();
+        await locker.lock('7');
+        expect((await site.send('/a/7')).status).to.equal(429);
+      });
+    }
+
+    it('stays relative to its mount, and leaves the handler its own parameters', async () => {
+      const { app, site, locker } = newSite();
+      app.post('/api/a/:other', (req, res) => void res.json([req.params, res.locals.lock?.keys]));
+      app.post('/a/:id', showLock);
+      app.use('/api', lockRoutes(locker, rules));
+      expect((await site.send('/api/a/7')).body).to.eql([{ other: '7' }, ['RedisLock:7']]);
+      expect((await site.send('/a/7')).body).to.equal('unlocked');
+    });
+
+    it('comes after authentication that is a route for all methods', async () => {
+      const { app, site, locker } = newSite();
+      app.all('/a/:id', (req, _res, next) => (Object.assign(req, { user: { id: 'ann' } }), next()));
+      app.use(lockRoutes(locker, [{ path: '/a/:id', key: '<user.id>' }]));
+      app.post('/a/:id', showLock);
+      expect((await site.send('/a/7')).body).to.eql(['RedisLock:ann']);
+      await site.expectAllReleased(1);
+    });
+
+    it('follows a method that is overridden after it', async () => {
+      const { app, site, locker } = newSite();
+      app.use(lockRoutes(locker, [{ method: 'DELETE', path: '/a', key: 'k' }]));
+      app.use((req, _res, next) => ((req.method = 'DELETE'), next()));
+      app.delete('/a', showLock);
+      expect((await site.send('/a')).body).to.eql(['RedisLock:k']);
+    });
+  });
+}
