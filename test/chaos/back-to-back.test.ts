@@ -39,7 +39,7 @@ describeWithRedis('two instances, of which one is 3 ms further from Redis', func
     const instances = urls.map(async (redis) => {
       const locker = createLocker({ redis, redisTimeout: 10_000 });
       closers.push(() => locker.close());
-      const port = await servePlainApp(stack, {
+      const { port } = await servePlainApp(stack, {
         locker,
         guards: [{ name: 'lockAction', options: { key } }],
         handle: async (out) => out.json({}),

@@ -23,5 +23,5 @@ export async function servePlainApp(
   const server = createServer(listener).listen(0, '127.0.0.1');
   await once(server, 'listening');
   parts.onClose(() => server.close().closeAllConnections());
-  return (server.address() as AddressInfo).port;
+  return { server, port: (server.address() as AddressInfo).port };
 }

@@ -70,7 +70,7 @@ describeWithRedis('a client that retries, whose connection is cut during the wor
       return out.json(receipt);
     }
     const guards = [{ name: 'idempotent' as const, options: { scope: 'shop' } }];
-    const port = await servePlainApp(stack, {
+    const { port } = await servePlainApp(stack, {
       locker,
       guards,
       handle,
