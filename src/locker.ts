@@ -85,7 +85,12 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
     // Defaults that conflict must throw before a connection is opened.
     resolvePolicy(settings, [], MANUAL_NAME);
     const events = new Events(this);
-    this.#engine = new Engine(storeFor(redis, settings), settings, events, ownerIds(instance));
+    this.#engine = new Engine(
+      storeFor(redis, settings, events),
+      settings,
+      events,
+      ownerIds(instance),
+    );
     this.#defaultPolicy = resolvePolicy(this.#engine.settings, [], MANUAL_NAME);
   }
 
@@ -206,8 +211,17 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
   }
 }
 
-function storeFor(redis: LockerOptions['redis'], settings: Settings): Store | (() => Store) {
-  const open = (target: RedisTarget): Store => new RedisStore(target, settings.redisTimeout);
+function storeFor(
+  redis: LockerOptions['redis'],
+  settings: Settings,
+  events: Events,
+): Store | (() => Store) {
+  const open = (target: RedisTarget): Store =>
+    new RedisStore(target, settings.redisTimeout, {
+      periodMs: settings.watchdogTimeout,
+      onRemoved: ({ key, name = MANUAL_NAME }, owner) =>
+        events.emit('reclaimed', { keys: [key], name, waitedMs: 0, owner }),
+    });
   if (typeof redis === 'function') return () => open(redisFrom(redis));
   return redis ? open(redis) : new MemoryStore();
 }

@@ -86,6 +86,7 @@ function listenersFor(meter: Meter): Listeners {
     released: (event) => endHold(event.error ? 'release_failed' : 'released', event),
     lost: (event) => endHold('lost', event),
     fallbackError: (event) => count('fallback_failed', event),
+    reclaimed: (event) => count('reclaimed', event),
     replayed: (event) => endWait('replayed', event),
     replayRejected: (event) => {
       const isMismatch = (event.error as LockError).code === 'IDEMPOTENCY_MISMATCH';

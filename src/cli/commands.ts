@@ -1,3 +1,4 @@
+import { HOLD } from '../stores/owner.js';
 import type { LockScanner } from '../stores/redis/ioredis/scan.js';
 import type { Invocation } from './arguments.js';
 import { KeyNames, type KeyName } from './key-names.js';
@@ -44,7 +45,7 @@ export class Commands {
   async show(key: string): Promise<Report> {
     const found = (await this.#find(key)) ?? (await this.#findAsFullKey(key));
     if (!found) return { ...this.#noLock(key), ...this.#print(null) };
-    const { entry } = found;
+    const entry = await this.#withProcesses(found.entry);
     const outcome = entry.kind === 'foreign' ? notALock(entry) : { exitCode: EXIT.done };
     return { ...outcome, ...this.#print(entry, formatEntry) };
   }
@@ -74,7 +75,17 @@ export class Commands {
       const { key, redisKey } = this.#names.full(prefix + rest);
       found.set(redisKey, { key, redisKey, ...lock });
     });
-    return [...found.keys()].sort().map((redisKey) => found.get(redisKey)!);
+    const entries = [...found.keys()].sort().map((redisKey) => found.get(redisKey)!);
+    return await Promise.all(entries.map((entry) => this.#withProcesses(entry)));
+  }
+
+  async #withProcesses(entry: Entry): Promise<Entry> {
+    const holders = entry.holders.map(async (holder) =>
+      holder.instance === HOLD
+        ? holder
+        : { ...holder, process: await this.#scanner.processStateOf(holder.owner) },
+    );
+    return { ...entry, holders: await Promise.all(holders) };
   }
 
   async #find(given: string): Promise<Found | undefined> {

@@ -1,16 +1,18 @@
-import type { LockInfo } from '../stores/store.js';
+import type { LockInfo, ProcessState } from '../stores/store.js';
 import { quote } from './text.js';
 
 export interface Entry extends LockInfo {
   /** The key as the application wrote it, or the Redis key if the prefix is not known. */
   key: string;
   redisKey: string;
+  holders: Holder[];
 }
 
 /** One long key must not push every other row off the screen. */
 const WIDEST_COLUMN = 60;
 
-type Holder = LockInfo['holders'][number];
+/** `process` is missing for a hold, which has none. */
+type Holder = LockInfo['holders'][number] & { process?: ProcessState };
 type RecordInfo = NonNullable<LockInfo['record']>;
 
 export function formatList(entries: Entry[]): string {
@@ -58,18 +60,20 @@ function formatSize(size: number | null): string {
 function holderRows(holder: Holder, hasLapsed: boolean): string[][] {
   const { instance, since } = holder;
   const ownerRow = [hasLapsed ? 'begun by' : 'holder', formatOwner(holder)];
-  if (instance === undefined || since === undefined) return [ownerRow];
+  const processRows = holder.process ? [['process', holder.process]] : [];
+  if (instance === undefined || since === undefined) return [ownerRow, ...processRows];
   const time = new Date(since).toISOString();
   const timeRow = hasLapsed
     ? ['begun at', time]
     : ['held for', `${formatAge(since)}, since ${time}`];
-  return [ownerRow, ['instance', quote(instance)], timeRow];
+  return [ownerRow, ['instance', quote(instance)], ...processRows, timeRow];
 }
 
 function summariseHolder(holder: Holder): string {
   const { instance, since } = holder;
-  if (instance === undefined || since === undefined) return formatOwner(holder);
-  return `${quote(instance)} for ${formatAge(since)}`;
+  const state = holder.process ? ` (${holder.process})` : '';
+  if (instance === undefined || since === undefined) return formatOwner(holder) + state;
+  return `${quote(instance)} for ${formatAge(since)}${state}`;
 }
 
 function formatOwner({ owner, count }: Holder): string {

@@ -12,6 +12,8 @@ export interface LockEvent {
   heldMs?: number;
   /** For 'busy': the Redis key that was taken. */
   busyKey?: string;
+  /** For 'reclaimed': the owner id of the dead holder, which ends with its `instance`, if any. */
+  owner?: string;
   error?: unknown;
 }
 
@@ -23,6 +25,8 @@ export interface LockEvents {
   unavailable: [event: LockEvent];
   fallbackError: [event: LockEvent];
   replayed: [event: LockEvent];
+  /** A refused call has found a holder whose process is dead, and has removed it. */
+  reclaimed: [event: LockEvent];
 }
 
 /** These include one event that is for this package's own metrics. */

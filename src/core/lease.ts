@@ -1,11 +1,11 @@
 import { lostError, type LockError } from '../errors.js';
-import type { Claim, Released, Store, WorkRecord } from '../stores/store.js';
+import type { Claim, Lifeline, Released, Store, TiedLease, WorkRecord } from '../stores/store.js';
 import { Timer } from '../support/timer.js';
 import type { QueuedGrant } from '../waiting/hand-off.js';
 import type { WaitQueues } from '../waiting/wait-queues.js';
 
 /** One granted key, and until when it can be trusted. */
-export class Lease {
+export class Lease implements TiedLease {
   readonly claim: Claim;
   token: number | undefined;
   /** The longest cooldown that a lock on it has earned. It starts when the lease is released. */
@@ -14,11 +14,13 @@ export class Lease {
   /** Set once the key may have been taken from it. Whoever works under it must be told to stop. */
   doubt: LockError | undefined;
   /** The lock that is told of a loss, once its acquisition is complete. */
-  lock: { lose(error: LockError): void } | undefined;
+  lock: { lose(error: LockError): void; abort(error: LockError): void } | undefined;
+  rosterIndex = 0;
   readonly #store: Store;
   readonly #queues: WaitQueues;
   readonly #grant: QueuedGrant;
   readonly #expiry: Timer;
+  #lifeline: Lifeline | undefined;
   #renewalError: unknown;
 
   constructor(store: Store, queues: WaitQueues, grant: QueuedGrant) {
@@ -29,6 +31,31 @@ export class Lease {
     this.token = grant.token;
     const expiresAt = trustedUntil(grant.since, grant.claim.leaseMs);
     this.#expiry = Timer.background(expiresAt, () => this.checkExpiry());
+    this.#lifeline = grant.lifeline;
+    this.#lifeline?.add(this);
+  }
+
+  get remainingMs(): number {
+    return this.#expiry.at - performance.now();
+  }
+
+  /** The key is usually still its own, so a holder is only told. No new lock is built on it. */
+  suspect(): void {
+    this.checkExpiry();
+    if (this.loss) return;
+    if (this.lock) this.lock.abort((this.doubt ??= lostError(CUT_OFF)));
+    else this.#lose(CUT_OFF);
+  }
+
+  check(): void {
+    // A renewal never shortens a lease. If this one fails, the release finds out.
+    if (!this.loss) this.renew(1).catch(() => {});
+  }
+
+  untie(): void {
+    const lifeline = this.#lifeline;
+    this.#lifeline = undefined;
+    lifeline?.remove(this);
   }
 
   /** Called by the timer, and by code that may run before the timer after a blocked event loop. */
@@ -68,6 +95,7 @@ export class Lease {
 
   release(cooldownMs: number, record?: WorkRecord, leavesUnknown?: boolean): Promise<Released> {
     this.stopTimer();
+    this.untie();
     const expiresAt = this.#expiry.at;
     return this.#queues.release(this.#grant, { cooldownMs, expiresAt, record, leavesUnknown });
   }
@@ -80,6 +108,7 @@ export class Lease {
   }
 }
 
+const CUT_OFF = 'its process has been cut off from Redis for so long that it may be taken for dead';
 const KEY_GONE = 'its key was deleted or taken over';
 
 /** A little early: timers fire late, and Redis's clock may run 100 parts in a million faster. */

@@ -22,6 +22,11 @@ export function ownerIds(instance: string | undefined, id: string = randomUUID()
   };
 }
 
+/** The same owner id under another UUID. */
+export function withUuid(owner: string, uuid: string): string {
+  return uuid + owner.slice(uuid.length);
+}
+
 /** A name that ends in ':write' is refused, because Redisson marks a write lock's owner so. */
 export function isInstanceName(value: unknown): value is string {
   if (typeof value !== 'string' || value === HOLD) return false;

@@ -1,3 +1,4 @@
+import type { Member } from '../support/roster.js';
 import type { Kind } from './kinds.js';
 
 /** One attempt to hold one key. */
@@ -31,15 +32,39 @@ export interface Claim {
 
 export interface Grant {
   readonly granted: true;
+  /** The claim to renew and to release. The store may have given it another owner id. */
   readonly claim: Claim;
   /** A `performance.now()` no later than the start of the lease. */
   readonly since: number;
   readonly token: number | undefined;
+  /** Set if other processes free the key once they take this one for dead. */
+  readonly lifeline?: Lifeline | undefined;
 }
+
+/** Shows other processes that this one lives, for as long as it has a lease. */
+export interface Lifeline {
+  add(lease: TiedLease): void;
+  /** Once for each `add`. */
+  remove(lease: TiedLease): void;
+}
+
+/** What a lifeline needs of a lease. */
+export interface TiedLease extends Member {
+  readonly remainingMs: number;
+  /** The process is cut off, and may be taken for dead from now on. */
+  suspect(): void;
+  /** The process is back, and the lease should find out whether it still has its key. */
+  check(): void;
+  /** Asks the lease to remove itself from the lifeline. */
+  untie(): void;
+}
+
+/** A paused process is 'alive'. Java, earlier versions and any doubt give 'unknown'. */
+export type ProcessState = 'alive' | 'dead' | 'unknown';
 
 export interface Refusal {
   readonly granted: false;
-  /** The `performance.now()` at which the lease in the way ends; Infinity if it has no end. */
+  /** The `performance.now()` at which the key may be free with no release; Infinity if never. */
   readonly freeAt: number;
   /** Only a cooldown makes `freeAt` a promise: a holder usually leaves long before. */
   readonly cooling: boolean;

@@ -3,6 +3,7 @@ import type { Redis } from 'ioredis';
 import sinon from 'sinon';
 import { createLocker, type Locker } from '../../src/index.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
+import { storedKeys } from '../support/stored.js';
 import { JAVA_OWNER, listed, listedKeys, NAMED_OWNER, reqlock } from './support.js';
 
 const UUID = JAVA_OWNER.split(':')[0]!;
@@ -93,7 +94,7 @@ describeWithRedis("the reqlock command and an application's data", () => {
 
   for (const hasTtl of [false, true]) {
     it(`lists none of it and deletes none of it, ${hasTtl ? 'with' : 'without'} a TTL`, async () => {
-      const keys = await redis.keys('*');
+      const keys = await storedKeys(redis);
       if (hasTtl) await Promise.all(keys.map((key) => redis.pexpire(key, 600_000)));
       const dump = () => Promise.all(keys.map((key) => redis.dumpBuffer(key)));
       const before = await dump();

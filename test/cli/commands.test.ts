@@ -4,6 +4,7 @@ import type { Cluster, Redis } from 'ioredis';
 import { createLocker, type Locker } from '../../src/index.js';
 import { RedisCluster } from '../support/cluster.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
+import { storedKeys } from '../support/stored.js';
 import { until } from '../support/wait.js';
 import { JAVA_OWNER, listed, listedKeys, plant, plantMany, reqlock } from './support.js';
 
@@ -78,7 +79,7 @@ for (const [title, start] of Object.entries(topologies)) {
         key: 'java',
         redisKey: `${PREFIX}java`,
         kind: 'plain',
-        holders: [{ owner: JAVA_OWNER, count: 2 }],
+        holders: [{ owner: JAVA_OWNER, count: 2, process: 'unknown' }],
         remainingMs: null,
       });
       expect(entries[4]!.remainingMs).to.be.within(40_000, 60_000);
@@ -92,8 +93,8 @@ for (const [title, start] of Object.entries(topologies)) {
 
       expect((await reqlock('list', ...shop)).output!.split('\n')).to.eql([
         'KEY       KIND   LEASE    HOLDERS',
-        `java      plain  forever  ${JAVA_OWNER} x2`,
-        `order:42  plain  2h0m     ${JAVA_OWNER}`,
+        `java      plain  forever  ${JAVA_OWNER} x2 (unknown)`,
+        `order:42  plain  2h0m     ${JAVA_OWNER} (unknown)`,
       ]);
       expect(await reqlock('show', 'order:42', ...shop)).to.eql({
         exitCode: 0,
@@ -103,6 +104,7 @@ for (const [title, start] of Object.entries(topologies)) {
           'kind       plain',
           'lease      2h0m',
           `holder     ${JAVA_OWNER}`,
+          'process    unknown',
         ].join('\n'),
       });
     });
@@ -123,10 +125,12 @@ for (const [title, start] of Object.entries(topologies)) {
         expect(instance).to.equal('web-3');
         expect(since).to.be.within(before, Date.now());
         const { output } = await reqlock('show', key, ...shop);
-        expect(output).to.match(/\ninstance {3}web-3\nheld for {3}\d+m?s, since /);
+        expect(output).to.match(
+          /\ninstance {3}web-3\nprocess {4}alive\nheld for {3}\d+m?s, since /,
+        );
         expect(output).to.include(new Date(since!).toISOString());
       }
-      expect((await reqlock('list', ...shop)).output).to.match(/ {2}web-3 for \d+m?s$/);
+      expect((await reqlock('list', ...shop)).output).to.match(/ {2}web-3 for \d+m?s \(alive\)$/);
       for (const { key } of entries) await reqlock('release', key, ...shop);
       expect(await listed(...shop)).to.eql([]);
       await named.close({ drainMs: 0 });
@@ -150,7 +154,7 @@ for (const [title, start] of Object.entries(topologies)) {
       await Promise.all(['*', '*', 'a'].map((key) => locker.lock(key, { mode: 'read' })));
       const { output } = await reqlock('release', '*', '--json', ...shop);
       expect(JSON.parse(output!)).to.eql({ key: '*', released: true });
-      const left = (await Promise.all(admins.map((admin) => admin.keys('*')))).flat();
+      const left = (await Promise.all(admins.map((admin) => storedKeys(admin)))).flat();
       expect(left).to.have.length(2);
       for (const name of left) expect(name).to.include(`${PREFIX}a`);
     });

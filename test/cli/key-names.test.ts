@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import type { Redis } from 'ioredis';
 import { createLocker } from '../../src/index.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
+import { countKeys, storedKeys } from '../support/stored.js';
 import { plant, reqlock } from './support.js';
 
 const FULL = 'shop:RedisLock:order:42';
@@ -31,7 +32,7 @@ describeWithRedis('a full Redis key on the command line', () => {
         expect(await json('show', logged, ...flags)).to.include({ redisKey: keyPrefix + FULL });
         expect(await json('list', `${logged}*`, ...flags)).to.have.length(1);
         expect(await json('release', logged, ...flags)).to.include({ released: true });
-        expect(await redis.dbsize()).to.equal(0);
+        expect(await countKeys(redis)).to.equal(0);
       }
       await locker.close({ drainMs: 0 });
     });
@@ -47,7 +48,7 @@ describeWithRedis('a full Redis key on the command line', () => {
   it("gives way to an application's key that only looks like one", async () => {
     await Promise.all([plant(redis, FULL), plant(redis, `shop:RedisLock:${FULL}`)]);
     await command('release', FULL, '--sys-code', 'shop');
-    expect(await redis.keys('*')).to.eql([FULL]);
+    expect(await storedKeys(redis)).to.eql([FULL]);
   });
 
   it("is never guessed at the cost of another service's lock", async () => {
@@ -58,7 +59,7 @@ describeWithRedis('a full Redis key on the command line', () => {
       }
     }
     expect(await command('release', 'order:42')).to.include({ exitCode: 1 });
-    expect(await redis.dbsize()).to.equal(2);
+    expect(await countKeys(redis)).to.equal(2);
   });
 
   it('is shown under any namespace, and released once the namespace is named', async () => {

@@ -8,6 +8,7 @@ import { createOrder, expectReplayOf, post, serveOrders } from '../idempotency/s
 import { verdict, verdicts } from '../idempotency/support.js';
 import { RedisCluster } from '../support/cluster.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
+import { waitedChannels } from '../support/stored.js';
 import { until } from '../support/wait.js';
 
 const APP = fileURLToPath(new URL('orders-app.ts', import.meta.url));
@@ -52,37 +53,29 @@ describeWithRedis('idempotent over two processes', function () {
   ]) {
     it(`makes one order of 50, and replays it after a restart of ${pair.join(' and ')}`, async () => {
       const ports = await start(pair);
-      let answered = 0;
-      const requests = Array.from({ length: 50 }, (_, n) =>
-        post(ports[n % 2]!, ORDER).finally(() => answered++),
-      );
-      await until(() => answered === 49);
+      const requests = Array.from({ length: 50 }, (_, n) => post(ports[n % 2]!, ORDER));
+      await until(async () => (await waitedChannels(redis)).length > 0);
       await redis.rpush('proceed', 1);
       const answers = await Promise.all(requests);
-      expect(answers.map(verdict).sort()).to.eql([...Array(49).fill('409 LOCK_BUSY'), 'ran 201']);
+      expect(answers.map(verdict).sort()).to.eql(['ran 201', ...Array(49).fill('replayed 201')]);
 
       await killAll();
-      const first = answers.find(({ status }) => status === 201)!;
+      const first = answers.find((answer) => verdict(answer) === 'ran 201')!;
       for (const port of await start(pair)) expectReplayOf(first, await post(port, ORDER));
       expect(await redis.get('orders')).to.equal('1');
     });
   }
 
-  it('blocks the key of a killed instance for one lease, and then runs the retry', async () => {
+  it("tells the retry of a killed instance's request that its outcome is unknown", async () => {
     const [doomed, survivor] = (await start(['Express 5', 'Koa 3'], 3000)) as [number, number];
     const lost = post(doomed, ORDER).catch((error) => error.code);
     await until(() => redis.get('orders'));
     await kill(children[0]!);
-    expect(verdict(await post(survivor, ORDER))).to.equal('409 LOCK_BUSY');
-    expect(await lost).to.equal('ECONNRESET');
-
-    const [key] = await redis.keys('shop:*');
-    expect(await redis.pttl(key!)).to.be.within(1, 3000);
-    await until(async () => !(await redis.exists(key!)));
-    await redis.rpush('proceed', 1);
-    const second = await post(survivor, ORDER);
-    expect(second.headers.location).to.equal('/orders/2');
-    expectReplayOf(second, await post(survivor, ORDER));
+    // The first retry waits for the lease to end, and the second finds that it has.
+    for (let retry = 0; retry < 2; retry++) {
+      expect(verdict(await post(survivor, ORDER))).to.equal('500 IDEMPOTENCY_OUTCOME_UNKNOWN');
+    }
+    expect([await lost, await redis.get('orders')]).to.eql(['ECONNRESET', '1']);
   });
 });
 

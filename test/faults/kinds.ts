@@ -1,5 +1,6 @@
 import type { Redis } from 'ioredis';
 import type { Lock, Locker, ManualOptions } from '../../src/index.js';
+import { storedKeys } from '../support/stored.js';
 import { gate } from '../support/wait.js';
 
 export interface Kind {
@@ -72,7 +73,9 @@ export async function blockEveryKind(locker: Locker, stem: string, options?: Man
   return () => Promise.all(locks.flat().map((lock) => lock.unlock()));
 }
 
-/** Every key on a server but the fencing counters, which are permanent. */
+/** Every key on a server but the signs of life, and the fencing counters, which are permanent. */
 export async function lockKeys(admin: Redis, pattern = '*') {
-  return (await admin.keys(pattern)).filter((key) => !key.startsWith('redisson_lock_token:'));
+  return (await storedKeys(admin, pattern)).filter(
+    (key) => !key.startsWith('redisson_lock_token:'),
+  );
 }

@@ -18,8 +18,9 @@ export function watchTimers() {
   // The store's own timers go past the globals, so that fake timers cannot stop them.
   const hook = createHook({
     init(_id, type, _trigger, timer) {
-      if (type === 'Timeout' && new Error().stack!.includes('real-time'))
-        timers.add(timer as never);
+      const stack = type === 'Timeout' ? new Error().stack! : '';
+      // A heartbeat goes on until its locker closes, and a verdict is kept for a period.
+      if (stack.includes('real-time') && !stack.includes('liveness')) timers.add(timer as never);
     },
   }).enable();
   return {
@@ -68,8 +69,8 @@ function privateFields(object: object) {
   return fields;
 }
 
-/** Kept open on purpose, one per server. */
-const CONNECTION_POOLS = ['#connections', '#servers'];
+/** Kept on purpose, one for each server or process. */
+const POOLS = ['#connections', '#servers', '#heartbeats', '#spared'];
 
 /** The path to each Map and Set inside a locker that is not empty. */
 export function entriesLeft(value: unknown, path = 'locker', seen = new Set()): string[] {
@@ -77,6 +78,6 @@ export function entriesLeft(value: unknown, path = 'locker', seen = new Set()): 
   seen.add(value);
   if (value instanceof Map || value instanceof Set) return value.size > 0 ? [path] : [];
   return [...Object.entries(value), ...privateFields(value)]
-    .filter(([name]) => !CONNECTION_POOLS.includes(name))
+    .filter(([name]) => !POOLS.includes(name))
     .flatMap(([name, field]) => entriesLeft(field, `${path}.${name}`, seen));
 }

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { expect } from 'chai';
 import { describeWithRedis } from '../support/redis-server.js';
+import { until } from '../support/wait.js';
 import { startChild } from './child.js';
 import { blockEveryKind, finishAll, holdEveryKind, lockKeys, type Holder } from './kinds.js';
 import { BOUND, itSurvives, type Rig } from './rig.js';
@@ -22,7 +23,7 @@ const LONG_OUTAGES: Record<string, (rig: Rig) => Promise<() => unknown>> = {
 describeWithRedis('losing a lock', () => {
   for (const [state, start] of Object.entries(LONG_OUTAGES)) {
     itSurvives(
-      `Redis is ${state} for longer than the lease: holders are told at its end`,
+      `Redis is ${state} for longer than the lease: holders are told by its end`,
       async (rig) => {
         const sinceAsked = new Stopwatch();
         const holders = await holdEveryKind(rig.locker, 'held', { expireTime: -1 });
@@ -33,8 +34,11 @@ describeWithRedis('losing a lock', () => {
           ...holders.map(async (holder) => {
             await told(holder);
             sinceConfirmed.expectWithin(LEASE_MS);
-            expect(sinceAsked.elapsedMs).to.be.above(LEASE_MS * 0.97);
           }),
+          until(() => rig.losses.length > 0).then(() =>
+            expect(sinceAsked.elapsedMs).to.be.above(LEASE_MS * 0.97),
+          ),
+          until(() => rig.losses.length === holders.length),
         ]);
         rig.expectLosses();
         await end();
@@ -53,6 +57,7 @@ describeWithRedis('losing a lock', () => {
       await rig.server.kill();
       await rig.server.launch();
       await within(LEASE_MS, () => Promise.all(holders.map(told)));
+      await until(() => rig.losses.length === holders.length);
       rig.expectLosses();
       expect(await lockKeys(rig.admin, '*held*'), 'revived keys').to.deep.equal([]);
       await finishAll([...holders, ...(await waiters.granted)]);

@@ -19,10 +19,13 @@ describeWithRedis('a long outage under traffic', function () {
 
   itSurvives(
     'memory stops growing while Redis is frozen',
-    async ({ server, locker }) => {
+    async (rig) => {
+      const { server, locker } = rig;
       server.freeze();
       await expectBoundedMemory(locker);
       server.thaw();
+      // The search for entries blocks the event loop for as long as there are many.
+      await rig.recovered();
       await expectNone('orphans', () => entriesLeft(locker));
     },
     setup,

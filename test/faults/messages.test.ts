@@ -6,9 +6,10 @@ import { within } from './stopwatch.js';
 
 const LOOK_EVERY_MS = 1000;
 
-/** The id of the connection that is subscribed, if there is one. */
+/** The id of the connection on which the waiters listen, if there is one. */
 async function subscriberOf({ admin }: Rig) {
-  return String(await admin.client('LIST', 'TYPE', 'PUBSUB')).split(' ')[0];
+  // The connection for a sign of life has one channel.
+  return /^id=\d+(?=.* sub=[2-9])/m.exec(String(await admin.client('LIST')))?.[0];
 }
 
 describeWithRedis('release messages fail', () => {

@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { FaultProxy } from '../support/proxy.js';
 import { describeWithRedis } from '../support/redis-server.js';
+import { waitedChannels } from '../support/stored.js';
 import { rejection, until } from '../support/wait.js';
 import { blockEveryKind, finishAll, holdEveryKind, lockKeys } from './kinds.js';
 import { BOUND, expectNone, itSurvives, type Rig } from './rig.js';
@@ -110,7 +111,7 @@ describeWithRedis('a short outage', () => {
   itSurvives('an outage that is over does not turn a busy answer into a failure', async (rig) => {
     const lock = await rig.rival.lock('busy');
     const waiter = rejection(rig.locker.lock('busy', { timeOut: 1400 }));
-    const channel = await until(async () => (await rig.admin.pubsub('CHANNELS'))[0] as string);
+    const channel = await until(async () => (await waitedChannels(rig.admin))[0] as string);
     rig.proxy.holdRequests();
     await rig.admin.publish(channel, '0');
     await rig.admin.ping();

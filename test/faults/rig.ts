@@ -6,6 +6,7 @@ import { createLocker } from '../../src/index.js';
 import type { Locker, LockerOptions, LockEvent, ManualOptions } from '../../src/index.js';
 import { FaultProxy } from '../support/proxy.js';
 import { RedisServer } from '../support/redis-server.js';
+import { waitedChannels } from '../support/stored.js';
 import { rejection, until } from '../support/wait.js';
 import { everyKind, hold, KINDS, lockKeys, useEveryKind } from './kinds.js';
 import { entriesLeft, watchTimers } from './leaks.js';
@@ -125,7 +126,7 @@ export class Rig {
 
   async expectNothingLeft(pendingTimers: () => string[]) {
     await expectNone('keys', () => lockKeys(this.admin));
-    await expectNone('subscriptions', () => this.admin.pubsub('CHANNELS'));
+    await expectNone('subscriptions', () => waitedChannels(this.admin));
     await expectNone('timers', pendingTimers);
     await expectNone('entries', () => entriesLeft(this.locker));
     expect(this.losses, 'false losses').to.deep.equal([]);
@@ -133,7 +134,7 @@ export class Rig {
       expect(this.client.listenerCount('ready'), 'listeners').to.equal(0);
       expect(this.client.listenerCount('error'), "listeners, with the test's own").to.equal(1);
     }
-    await this.locker.close();
+    await Promise.all([this.locker.close(), this.rival.close({ drainMs: 0, force: true })]);
     if (this.client) {
       expect(this.client.getMaxListeners()).to.equal(EventEmitter.defaultMaxListeners);
     }
@@ -141,7 +142,7 @@ export class Rig {
       String(await this.admin.client('LIST'))
         .trim()
         .split('\n');
-    // The rival never waits, so it has only the admin's connection.
+    // The admin's connection stays, as the application's does.
     await until(async () => (await connections()).length === (this.client ? 2 : 1));
     if (this.client) expect(await this.client.ping()).to.equal('PONG');
   }

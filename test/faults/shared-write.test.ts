@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { describeWithRedis } from '../support/redis-server.js';
+import { countKeys } from '../support/stored.js';
 import { itSurvives } from './rig.js';
 
 const STEMS = Array.from({ length: 10 }, (_, n) => `batch${n}`);
@@ -8,7 +9,7 @@ describeWithRedis('a write of many commands', () => {
   itSurvives('is undone whole when its reply never comes', async (rig) => {
     rig.proxy.holdReplies();
     await Promise.all(STEMS.map((stem) => rig.expectRefusals('LOCK_UNAVAILABLE', stem)));
-    expect(await rig.admin.dbsize()).to.be.above(STEMS.length);
+    expect(await countKeys(rig.admin)).to.be.above(STEMS.length);
     rig.proxy.cut();
     rig.proxy.heal();
   });

@@ -6,6 +6,7 @@ import { SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { expect } from 'chai';
 import { FaultProxy } from '../support/proxy.js';
 import { describeWithRedis } from '../support/redis-server.js';
+import { countKeys } from '../support/stored.js';
 import { rejection, until } from '../support/wait.js';
 import { PATIENT } from './contract/harness.js';
 import { onRedis } from './on-redis.js';
@@ -96,7 +97,7 @@ describeWithRedis("under OpenTelemetry's ioredis instrumentation", () => {
       await inRequest('first', () => rejection(locker.lock('first')));
       await inRequest('held', () => held.unlock());
       proxy.heal();
-      await until(async () => (await redis.admin.dbsize()) === 0);
+      await until(async () => (await countKeys(redis.admin)) === 0);
       await until(() => commandsOf(undefined).includes('ping '));
       ['first', 'held'].forEach((name) => expectOnlyItsOwn(name));
     } finally {

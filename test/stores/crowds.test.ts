@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import type { Locker, ManualOptions } from '../../src/index.js';
 import { describeWithRedis } from '../support/redis-server.js';
+import { countKeys, storedKeys } from '../support/stored.js';
 import { aborted, until } from '../support/wait.js';
 import { PATIENT, startWaiting } from './contract/harness.js';
 import { onRedis } from './on-redis.js';
@@ -49,7 +50,7 @@ describeWithRedis('a crowd of holders', () => {
         expect(sweeps, step).to.be.at.most(seconds + 20);
         expect(commands / CROWD, step).to.be.below(20 + seconds);
       }
-      expect(await redis.admin.keys('*')).to.deep.equal([]);
+      expect(await storedKeys(redis.admin)).to.deep.equal([]);
     });
 
     it(`of ${name} loses the fields of its dead while the living carry on`, async () => {
@@ -71,7 +72,7 @@ describeWithRedis('a crowd of holders', () => {
       await left.unlock();
       const alone = 'mode' in shared ? rival : { permits: 1 };
       expect(await (await locker.lock('k', { ...alone, ...PATIENT })).unlock()).to.equal(true);
-      await until(async () => (await redis.admin.dbsize()) === 0);
+      await until(async () => (await countKeys(redis.admin)) === 0);
     });
   }
 

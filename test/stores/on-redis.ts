@@ -1,6 +1,7 @@
 import type { Redis } from 'ioredis';
 import { createLocker, type Locker, type LockerOptions } from '../../src/index.js';
 import { RedisServer } from '../support/redis-server.js';
+import { waitedChannels } from '../support/stored.js';
 import { until } from '../support/wait.js';
 
 /** Gives a suite one server, emptied after each test, and lockers on it. */
@@ -28,7 +29,7 @@ export function onRedis() {
 
     /** Resolves once a waiter has subscribed, and the look that follows has been answered. */
     async untilQuiet() {
-      await until(async () => (await context.admin.pubsub('CHANNELS')).length > 0);
+      await until(async () => (await waitedChannels(context.admin)).length > 0);
       for (let trips = 0; trips < 2; trips++)
         await Promise.all(open.map((each) => each.inspect('-')));
     },

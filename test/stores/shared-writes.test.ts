@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import sinon from 'sinon';
 import { RedisStore } from '../../src/stores/redis/redis-store.js';
 import { describeWithRedis } from '../support/redis-server.js';
+import { countKeys, storedKeys } from '../support/stored.js';
 import { rejection, until } from '../support/wait.js';
 import { KINDS, nextTurn, PATIENT, startWaiting } from './contract/harness.js';
 import { onRedis } from './on-redis.js';
@@ -23,7 +24,7 @@ describeWithRedis('shared writes and hand-off', () => {
     await Promise.all(locks.map((lock) => lock.extend(90_000)));
     expect(writes.callCount).to.be.within(4, 130);
     expect(writes.args.flatMap(([commands]) => commands)).to.have.length.above(1990);
-    expect(await redis.admin.dbsize()).to.equal(1000);
+    expect(await countKeys(redis.admin)).to.equal(1000);
     expect(await redis.admin.pttl('shop:RedisLock:k999')).to.be.above(60_000);
   });
 
@@ -64,7 +65,7 @@ describeWithRedis('shared writes and hand-off', () => {
         const released = await Promise.all(locks.map((lock) => lock?.unlock()));
         const expected = keys.map((_, i) => (i !== place || odd === 'a{b}' ? true : undefined));
         expect(released, `${odd} at ${place}`).to.deep.equal(expected);
-        expect(await redis.admin.keys('*')).to.deep.equal(['shop:RedisLock:busy']);
+        expect(await storedKeys(redis.admin)).to.deep.equal(['shop:RedisLock:busy']);
       }
     }
   });

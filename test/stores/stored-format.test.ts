@@ -1,6 +1,7 @@
 // Old and new instances meet these values during a deploy: none of them may change.
 import { expect } from 'chai';
 import { describeWithRedis } from '../support/redis-server.js';
+import { storedKeys, waitedChannels } from '../support/stored.js';
 import { rejection, until } from '../support/wait.js';
 import { KINDS, startWaiting } from './contract/harness.js';
 import { mustNotRun, startWork } from './contract/records.js';
@@ -30,7 +31,7 @@ describeWithRedis('what is stored in Redis', () => {
     expect(lock.keys).to.deep.equal([KEY]);
     await lock.unlock();
     expect(await heard()).to.deep.equal(['0']);
-    expect(await redis.admin.keys('*')).to.deep.equal([]);
+    expect(await storedKeys(redis.admin)).to.deep.equal([]);
   });
 
   it('is that and a permanent counter under fencing', async () => {
@@ -46,7 +47,7 @@ describeWithRedis('what is stored in Redis', () => {
     expect(hash).to.deep.equal({ mode: 'read', [owner]: '1' });
     expect(await redis.admin.pttl(`{${KEY}}:${owner}:rwlock_timeout:1`)).to.be.above(1_780_000);
     await lock.unlock();
-    expect([await heard(), await redis.admin.keys('*')]).to.deep.equal([['0'], []]);
+    expect([await heard(), await storedKeys(redis.admin)]).to.deep.equal([['0'], []]);
   });
 
   it('has a mode and a suffix for a writer', async () => {
@@ -54,7 +55,7 @@ describeWithRedis('what is stored in Redis', () => {
     const { lock, owner, hash } = await hold({ mode: 'write' });
     expect(hash).to.deep.equal({ mode: 'write', [`${owner}:write`]: '1' });
     await lock.unlock();
-    expect([await heard(), await redis.admin.keys('*')]).to.deep.equal([['1'], []]);
+    expect([await heard(), await storedKeys(redis.admin)]).to.deep.equal([['1'], []]);
   });
 
   it("has each holder's expiry by Redis's clock under permits", async () => {
@@ -64,7 +65,7 @@ describeWithRedis('what is stored in Redis', () => {
     expect(hash[owner]).to.match(/^\d{13}$/);
     expect(Number(hash[owner]) / 1000 - Number(seconds)).to.be.within(1780, 1801);
     await lock.unlock();
-    expect(await redis.admin.keys('*')).to.deep.equal([]);
+    expect(await storedKeys(redis.admin)).to.deep.equal([]);
   });
 
   it('is a hash held by "cooldown" after success', async () => {
@@ -90,7 +91,7 @@ describeWithRedis('what is stored in Redis', () => {
       data: '{"result":{"id":42}}',
     });
     expect(await redis.admin.pttl(key)).to.be.within(86_380_000, 86_400_000);
-    expect([await heard(), await redis.admin.keys('*')]).to.deep.equal([['0'], [key]]);
+    expect([await heard(), await storedKeys(redis.admin)]).to.deep.equal([['0'], [key]]);
   });
 
   it('outlives its lease by the field "unknown" while an outcome is open', async () => {
@@ -119,11 +120,25 @@ describeWithRedis('what is stored in Redis', () => {
     expect(await locker.runOnce('later', mustNotRun)).to.deep.equal({ outcome: 'busy' });
   });
 
+  it('is a hash and a channel, named after the UUID of its owners, for a living process', async () => {
+    const { owner } = await hold();
+    expect(owner).to.match(/^.{14}8/);
+    const sign = `reqlock:process:${owner.slice(0, 36)}`;
+    const { server, ...times } = await until(async () => {
+      const hash = await redis.admin.hgetall(sign);
+      return hash.server ? hash : undefined;
+    });
+    const info = await redis.admin.info();
+    expect(server).to.equal(/run_id:(\w+)/.exec(info)![1]! + /master_replid:(\w+)/.exec(info)![1]);
+    expect(times).to.deep.equal({ period: '30000', ttl: '3630000' });
+    expect(await redis.admin.pubsub('NUMSUB', sign)).to.deep.equal([sign, 1]);
+  });
+
   it('leaves out the empty parts of a name', async () => {
     await (await redis.locker({ sysCode: '' })).lock('a');
     await (await redis.locker()).lock('b', { namespace: '' });
     await (await redis.locker({ sysCode: undefined })).lock('c', { namespace: '' });
-    expect(await redis.admin.keys('*')).to.have.members(['RedisLock:a', 'shop:b', 'c']);
+    expect(await storedKeys(redis.admin)).to.have.members(['RedisLock:a', 'shop:b', 'c']);
   });
 
   it("respects another's hash, and drops its subscription once it has the key", async () => {
@@ -133,10 +148,10 @@ describeWithRedis('what is stored in Redis', () => {
     const found = { kind: 'plain', holders: [{ owner: JAVA, count: 2 }], remainingMs: null };
     expect(await locker.inspect('order:42')).to.deep.equal(found);
     const { granted } = await startWaiting(locker, 'order:42');
-    await until(async () => (await redis.admin.pubsub('CHANNELS')).includes(channel));
+    await until(async () => (await waitedChannels(redis.admin)).includes(channel));
     await redis.admin.multi().del(KEY).publish(channel, '0').exec();
     await granted;
-    await until(async () => !(await redis.admin.pubsub('CHANNELS')).includes(channel));
+    await until(async () => !(await waitedChannels(redis.admin)).includes(channel));
   });
 
   const strangers: [string, ...string[]][] = [

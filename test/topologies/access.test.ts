@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import type { Redis } from 'ioredis';
 import { useEveryKind } from '../faults/kinds.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
+import { countKeys } from '../support/stored.js';
 import { rejection, until } from '../support/wait.js';
 import { BASIC, denials, grant, manualsUserWorks, SHOP, urlOfUser, USER } from './acl.js';
 import { exerciseEveryKind, IOREDIS, untilNoLocks, useLockers } from './shared.js';
@@ -64,8 +65,8 @@ describeWithRedis('an ACL user that lacks something', () => {
     }
     await admin.acl('SETUSER', USER.username, '+select');
     await until(() => locker.lock('order').catch(() => false));
-    expect(await admin.dbsize()).to.equal(0);
-    expect(await server.client({ db: 3 }).dbsize()).to.equal(1);
+    expect(await countKeys(admin)).to.equal(0);
+    expect(await countKeys(server.client({ db: 3 }))).to.equal(1);
   });
 
   it('without its channels still releases, and waits by the clock', async () => {

@@ -2,11 +2,13 @@ import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import type { Redis } from 'ioredis';
 import { listedKeys } from '../cli/support.js';
-import { useEveryKind } from '../faults/kinds.js';
+import { blockEveryKind, useEveryKind } from '../faults/kinds.js';
 import { RedisCluster } from '../support/cluster.js';
+import { FaultProxy } from '../support/proxy.js';
 import { RedisServer } from '../support/redis-server.js';
 import { startReplica } from '../support/sentinel.js';
-import { rejection } from '../support/wait.js';
+import { SIGN_OF_LIFE } from '../support/stored.js';
+import { rejection, until } from '../support/wait.js';
 import { exerciseRunOnce } from './records.js';
 import { exerciseEveryKind, fromAll, IOREDIS, useLockers } from './shared.js';
 
@@ -14,14 +16,16 @@ export const SHOP = { sysCode: 'shop' };
 export const USER = { username: 'reqlock', password: 'secret' };
 
 const manual = readFileSync(new URL('../../docs/redis.md', import.meta.url), 'utf8');
-export const [BASIC, FOR_RECORDS, FOR_CLUSTER, FOR_CLUSTER_FROM_7] =
-  manual.match(/^ACL SETUSER .*$/gm)!;
+export const [BASIC, FOR_RECORDS, FOR_CLUSTER, FOR_CLUSTER_FROM_7] = manual.match(
+  /^ACL SETUSER (?!reqlock ~reqlock:process).*$/gm,
+)!;
+const FOR_DEAD_HOLDERS = 'ACL SETUSER reqlock ~reqlock:process:* &reqlock:process:* +pubsub|numsub';
 
 export async function grant(admin: Redis, ...lines: (string | undefined)[]) {
   for (const line of lines) await admin.call('ACL', line!.split(' ').slice(1));
 }
 
-export function urlOfUser({ host, port }: RedisServer) {
+export function urlOfUser({ host, port }: RedisServer | FaultProxy) {
   return `redis://${USER.username}:${USER.password}@${host}:${port}`;
 }
 
@@ -48,7 +52,7 @@ export function manualsUserWorks(binary: string) {
   }
 
   it('is denied nothing that locks need, by URL and by each ioredis', async () => {
-    const { server, admin } = await startServer(BASIC);
+    const { server, admin } = await startServer(BASIC, FOR_DEAD_HOLDERS);
     const replica = await startReplica(server, binary);
     stops.push(() => replica.stop());
     const url = open(urlOfUser(server), SHOP);
@@ -61,8 +65,20 @@ export function manualsUserWorks(binary: string) {
     expect(await denials([admin])).to.deep.equal([]);
   });
 
+  it('is denied nothing that the removal of a dead holder needs', async () => {
+    const { server, admin } = await startServer(BASIC, FOR_DEAD_HOLDERS);
+    const proxy = await FaultProxy.start(server.port);
+    stops.push(() => proxy.stop());
+    const options = { ...SHOP, watchdogTimeout: 1000 };
+    await blockEveryKind(open(urlOfUser(proxy), options), 'dead');
+    await until(async () => (await admin.keys(`${SIGN_OF_LIFE}*`)).length > 0);
+    proxy.refuse();
+    await useEveryKind(open(urlOfUser(server), options), 'dead', { timeOut: 15_000 });
+    expect(await denials([admin])).to.deep.equal([]);
+  });
+
   it('is denied nothing that records need, once it has their line', async () => {
-    const { server, admin } = await startServer(BASIC, FOR_RECORDS);
+    const { server, admin } = await startServer(BASIC, FOR_DEAD_HOLDERS, FOR_RECORDS);
     await exerciseRunOnce(
       [open(urlOfUser(server), SHOP), open(server.client(USER), SHOP)],
       [admin],
@@ -75,7 +91,7 @@ export function manualsUserWorks(binary: string) {
     stops.push(() => cluster.stop());
     const admins = cluster.nodes.map((node) => node.client());
     for (const admin of admins) {
-      await grant(admin, BASIC, FOR_CLUSTER);
+      await grant(admin, BASIC, FOR_DEAD_HOLDERS, FOR_CLUSTER);
       const isOldest = (await admin.info('server')).includes('redis_version:6.');
       if (!isOldest) await grant(admin, FOR_CLUSTER_FROM_7);
     }
@@ -88,7 +104,11 @@ export function manualsUserWorks(binary: string) {
   });
 
   it('can use the command once it may scan', async () => {
-    const { server, admin } = await startServer(BASIC, 'ACL SETUSER reqlock +scan');
+    const { server, admin } = await startServer(
+      BASIC,
+      FOR_DEAD_HOLDERS,
+      'ACL SETUSER reqlock +scan',
+    );
     await open(admin, SHOP).lock('order');
     const keys = await listedKeys('--redis', urlOfUser(server), '--sys-code', 'shop');
     expect(keys).to.deep.equal(['order']);
@@ -96,7 +116,7 @@ export function manualsUserWorks(binary: string) {
   });
 
   it("cannot touch the application's other keys and channels", async () => {
-    const { server } = await startServer(BASIC, FOR_RECORDS);
+    const { server } = await startServer(BASIC, FOR_DEAD_HOLDERS, FOR_RECORDS);
     const user = server.client(USER);
     expect((await rejection(user.del('shop:cart:1'))).message).to.match(/^NOPERM/);
     expect((await rejection(user.publish('news', ''))).message).to.match(/^NOPERM/);

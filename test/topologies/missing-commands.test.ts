@@ -57,7 +57,8 @@ function worksWithout(start: () => Promise<Endpoint>) {
       const giveUp = () => locker.tryLock('busy', { timeOut: 20 });
       // Each new wait is a new occasion to subscribe.
       for (const end = performance.now() + WATCH_MS; performance.now() < end;) await giveUp();
-      expect(context.counter.accepted).to.be.at.most(5);
+      // The waiters' subscriber and the sign of life each try a few times, with growing pauses.
+      expect(context.counter.accepted).to.be.at.most(9);
     });
 
     it(`says that minReplicas needs WAIT, and disturbs no other lock, by ${name}`, async () => {
@@ -70,7 +71,7 @@ function worksWithout(start: () => Promise<Endpoint>) {
       expect(error.cause.reason).to.equal('refused');
       expect(await other.unlock()).to.be.true;
       await untilNoLocks(started.admins);
-      expect(context.counter.accepted).to.be.at.most(3);
+      expect(context.counter.accepted).to.be.at.most(6);
     });
   }
 
@@ -137,7 +138,8 @@ describeWithRedis('a plain URL of one node of a Cluster', () => {
       expect(reasons(error)).to.include('Cluster').and.include('MOVED');
     }
     expect(await held.unlock()).to.be.true;
-    expect(context.counter.accepted).to.equal(1);
+    // The second is for the sign of life, if its key happens to be on this node.
+    expect(context.counter.accepted).to.be.at.most(2);
     await untilNoLocks(cluster.nodes.map((node) => node.client()));
   });
 });

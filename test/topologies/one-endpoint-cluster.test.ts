@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { startOneEndpointCluster } from '../support/cluster.js';
 import { describeWithRedis } from '../support/redis-server.js';
+import { countKeys } from '../support/stored.js';
 import { rejection } from '../support/wait.js';
 import { keepsContractByUrl, servesEveryKind, useEndpoint } from './endpoint.js';
 import { useLockers } from './shared.js';
@@ -18,7 +19,7 @@ describeWithRedis('a cluster behind one endpoint', () => {
       expect((await rejection(locker.lock('a{b', options))).code).to.equal('LOCK_KEY_INVALID');
     }
     expect(await (await locker.lock('a{b')).unlock()).to.be.true;
-    expect(await started.admins[0]!.dbsize()).to.equal(0);
+    expect(await countKeys(started.admins[0]!)).to.equal(0);
   });
 
   keepsContractByUrl(started);

@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import { createLocker } from '../../src/index.js';
 import { Random } from '../chaos/random.js';
 import { Program, send } from '../examples/program.js';
+import { countKeys } from '../support/stored.js';
 import type { Started } from './endpoint.js';
 import { untilNoLocks } from './shared.js';
 
@@ -55,7 +56,7 @@ export function servesShopsUnderLoad(started: Started) {
         const held = [];
         while (held.length < HELD_ORDERS) held.push(await third.lock(`order:${held.length}`));
         // The load proves nothing unless the keys are spread over every server.
-        for (const admin of admins) expect(await admin.dbsize()).to.be.above(0);
+        for (const admin of admins) expect(await countKeys(admin)).to.be.above(0);
 
         const callers = Array.from({ length: CALLERS }, (_, caller) => placeOrders(urls, caller));
         const answers = (await Promise.all(callers)).flat();

@@ -7,6 +7,7 @@ import { expect } from 'chai';
 import { plant } from '../cli/support.js';
 import { untilServing } from '../support/cluster.js';
 import { describeWithRedis, freePort, RedisServer } from '../support/redis-server.js';
+import { countKeys } from '../support/stored.js';
 import { rejection } from '../support/wait.js';
 import { exerciseEveryKind, IOREDIS, untilListening, useLockers } from './shared.js';
 
@@ -100,6 +101,6 @@ describeWithRedis('TLS', () => {
       'LOCK_UNAVAILABLE',
       'DEPTH_ZERO_SELF_SIGNED_CERT',
     ]);
-    expect(await admin.dbsize()).to.equal(0);
+    expect(await countKeys(admin)).to.equal(0);
   });
 });

@@ -12,6 +12,8 @@ const RESULTS_DROPPED =
 
 /** Repeats failed releases until Redis confirms them, since nobody else will free those keys. */
 export class Orphans {
+  /** Whether a release has failed since `close`, so that its key is left behind. */
+  hasGivenUp = false;
   readonly #send: (release: Release) => Promise<unknown>;
   /** Each with the characters of its result that are counted in `#resultData`. */
   readonly #waiting = new Map<Release, number>();
@@ -31,6 +33,7 @@ export class Orphans {
   }
 
   add(release: Release): void {
+    this.hasGivenUp = this.#isClosed;
     if (this.#isClosed || performance.now() >= release.giveUpAt) return;
     if (this.#resultData + resultDataOf(release) > MAX_RESULT_DATA) {
       release.dropResult();

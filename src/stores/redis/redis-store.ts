@@ -1,6 +1,8 @@
 import { detached } from '../../support/async-context.js';
-import type { Claim, LockInfo, Outcome, ReleaseOptions, Released } from '../store.js';
-import type { Store, StoreError } from '../store.js';
+import { realNow } from '../../support/real-time.js';
+import { withUuid } from '../owner.js';
+import type { Claim, Grant, LockInfo, Outcome, ReleaseOptions, Released } from '../store.js';
+import type { ProcessState, Store, StoreError } from '../store.js';
 import { isUncertain } from './error-replies.js';
 import { evictionPolicy, warnOfEviction } from './eviction.js';
 import { forceUnlock, inspect } from './inspection.js';
@@ -11,10 +13,14 @@ import type { Delivery } from './ioredis/sender.js';
 import { Subscriber } from './ioredis/subscriber.js';
 import { drawToken } from './kinds/fenced.js';
 import { FORMATS, renewalOf } from './kinds/formats.js';
+import type { Heartbeat } from './liveness/heartbeat.js';
+import { Liveness, type LivenessOptions } from './liveness/liveness.js';
+import { judge, signOf } from './liveness/sign-of-life.js';
 import { Orphans } from './orphans.js';
 import { isLarge, OversizedRecords } from './oversized.js';
 import { Release } from './release.js';
 import { readListeners, readLockInfo, readOutcome, readRenewal, readToken } from './replies.js';
+import { readHolders, readVerdict } from './replies.js';
 import { keysOf, tagged, wake, type Messages, type Script } from './script.js';
 
 /** Locks in Redis, in Redisson's format. */
@@ -24,6 +30,7 @@ export class RedisStore implements Store {
   readonly #messages: Messages;
   readonly #subscriber: Subscriber;
   readonly #replicas: Replicas;
+  readonly #liveness: Liveness | undefined;
   readonly #orphans = new Orphans((release) => {
     const call = this.#releasing(release, this.#messages);
     return this.#connection.run({ ...call, inOutage: 'wait', inBackground: true });
@@ -32,36 +39,19 @@ export class RedisStore implements Store {
   #hasCheckedEviction = false;
 
   /** `redis` is an ioredis client, which stays open, or a URL or options for one of our own. */
-  constructor(redis: object | string, timeoutMs: number) {
+  constructor(redis: object | string, timeoutMs: number, liveness?: LivenessOptions) {
     const connection = (this.#connection = detached(() => new Connection(redis, timeoutMs)));
     this.keyPrefix = connection.keyPrefix;
     this.#messages = connection.client.isCluster ? 'both' : 'classic';
     this.#subscriber = new Subscriber(connection.client, timeoutMs);
     this.#replicas = new Replicas(connection.client, timeoutMs);
+    this.#liveness = liveness && new Liveness(connection, this.#messages, liveness);
   }
 
   acquire(claim: Claim): Promise<Outcome> {
-    const { acquire: script, ownerSuffix, conditions } = FORMATS[claim.kind];
-    const args = [claim.owner + ownerSuffix, String(claim.leaseMs)];
-    if (conditions) args.push(...conditions(claim));
-    const startedAt = performance.now();
-    return this.#connection.run({
-      script,
-      keys: keysOf(script, claim),
-      args,
-      inOutage: claim.waits ? 'wait' : 'fail',
-      // A release that had to load its script would be overtaken by the next acquire of its key.
-      loadFirst: () => Release.undoing(claim).toRun('none'),
-      read: (reply, { sentAt, socket }) => {
-        const outcome = readOutcome(reply, claim, sentAt!);
-        if (!this.#hasCheckedEviction) this.#checkEviction(claim);
-        if (!outcome.granted || claim.minReplicas === 0) return outcome;
-        const confirmed = this.#replicas.confirm(claim, socket, performance.now() - startedAt);
-        confirmed.catch(() => this.#abandon(claim));
-        return confirmed.then(() => outcome);
-      },
-      onFailure: (error, delivery) => this.#undo(claim, error, delivery),
-    });
+    const heartbeat = claim.outlivesProcess ? undefined : this.#liveness?.heartbeatForClaim();
+    const own = heartbeat ? { ...claim, owner: withUuid(claim.owner, heartbeat.id) } : claim;
+    return this.#acquire(own, heartbeat, realNow(), 0);
   }
 
   renew(claim: Claim, leaseMs: number): Promise<number | null> {
@@ -105,6 +95,15 @@ export class RedisStore implements Store {
     return this.#run(inspect, [key], [], readLockInfo);
   }
 
+  /** For the command. Where the check cannot run, the state is unknown. */
+  async processStateOf(processId: string): Promise<ProcessState> {
+    const verdict = this.#run(judge, [signOf(processId)], [], readVerdict);
+    return await verdict.then(
+      ({ state }) => state,
+      () => 'unknown',
+    );
+  }
+
   async forceUnlock(key: string): Promise<boolean> {
     const found = await this.inspect(key);
     if (!found || found.kind === 'foreign') return false;
@@ -119,19 +118,71 @@ export class RedisStore implements Store {
     this.#subscriber.close();
     this.#replicas.close();
     detached(() => this.#orphans.close());
-    await this.#connection.close(deadline - performance.now());
+    const isDrained = await this.#connection.drain(deadline - performance.now());
+    this.#liveness?.close(isDrained && !this.#orphans.hasGivenUp);
+    this.#connection.close();
   }
 
   #run<T>(script: Script, keys: string[], args: string[], read: Call<T>['read']): Promise<T> {
     return this.#connection.run({ script, keys, args, inOutage: 'fail', read });
   }
 
+  /** `spentMs` is above 0 for the second try, which follows the removal of a dead holder. */
+  #acquire(
+    claim: Claim,
+    heartbeat: Heartbeat | undefined,
+    startedAt: number,
+    spentMs: number,
+  ): Promise<Outcome> {
+    const { acquire: script, ownerSuffix, conditions } = FORMATS[claim.kind];
+    const args = [claim.owner + ownerSuffix, String(claim.leaseMs)];
+    if (conditions) args.push(...conditions(claim));
+    return this.#connection.run({
+      script,
+      keys: keysOf(script, claim),
+      args,
+      spentMs,
+      inOutage: claim.waits ? 'wait' : 'fail',
+      // A release that had to load its script would be overtaken by the next acquire of its key.
+      loadFirst: () => Release.undoing(claim).toRun('none'),
+      read: (reply, { sentAt, socket }) => {
+        const outcome = readOutcome(reply, claim, sentAt!, heartbeat);
+        if (!this.#hasCheckedEviction) this.#checkEviction(claim);
+        if (outcome.granted) return this.#complete(outcome, heartbeat, socket, startedAt);
+        const askAgain = (spentMs: number): Promise<Outcome> =>
+          this.#acquire(claim, heartbeat, startedAt, spentMs);
+        const holders = readHolders(reply);
+        if (!this.#liveness || holders.length === 0) return outcome;
+        return this.#liveness.afterRefusal(
+          outcome,
+          claim,
+          holders,
+          startedAt,
+          spentMs ? undefined : askAgain,
+        );
+      },
+      onFailure: (error, delivery) => this.#undo(claim, error, delivery),
+    });
+  }
+
+  #complete(
+    grant: Grant,
+    heartbeat: Heartbeat | undefined,
+    socket: unknown,
+    startedAt: number,
+  ): Grant | Promise<Grant> {
+    const { claim } = grant;
+    const alive = heartbeat ? this.#liveness!.afterGrant(grant, heartbeat, startedAt) : grant;
+    if (claim.minReplicas === 0) return alive;
+    const confirmed = this.#replicas.confirm(claim, socket, realNow() - startedAt);
+    confirmed.catch(() => this.#abandon(claim));
+    return confirmed.then(() => alive);
+  }
+
   #checkEviction({ key }: Claim): void {
     this.#hasCheckedEviction = true;
-    const run = { script: evictionPolicy, keys: [key], args: [], read: warnOfEviction };
-    detached(() => this.#connection.run({ ...run, inOutage: 'fail', inBackground: true })).catch(
-      ignore,
-    );
+    const run = { script: evictionPolicy, keys: [key], args: [] };
+    detached(() => this.#connection.runOptional(run, warnOfEviction)).catch(ignore);
   }
 
   /** Undoes an acquire that failed, in case it ran or still will. */

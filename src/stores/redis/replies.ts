@@ -1,5 +1,12 @@
 // Reads what the scripts answer. Any other reply is an error, never a grant or a confirmation.
-import { StoreError, type Claim, type LockInfo, type Outcome } from '../store.js';
+import {
+  StoreError,
+  type Claim,
+  type Lifeline,
+  type LockInfo,
+  type Outcome,
+  type ProcessState,
+} from '../store.js';
 
 const INSPECTED = [
   'plain',
@@ -13,13 +20,18 @@ const INSPECTED = [
 ];
 
 /** `since` is when the acquire was first sent. */
-export function readOutcome(reply: unknown, claim: Claim, since: number): Outcome {
+export function readOutcome(
+  reply: unknown,
+  claim: Claim,
+  since: number,
+  lifeline: Lifeline | undefined,
+): Outcome {
   if (claim.kind !== 'fenced' && reply === 'granted') {
-    return { granted: true, claim, since, token: undefined };
+    return { granted: true, claim, since, token: undefined, lifeline };
   }
-  const [word, number, fingerprint, recorded] = split(reply);
+  const [word, number, , fingerprint, recorded] = split(reply);
   if (claim.kind === 'fenced' && word === 'granted') {
-    return { granted: true, claim, since, token: number };
+    return { granted: true, claim, since, token: number, lifeline };
   }
   if (word !== 'busy' && word !== 'cooling' && word !== 'unknown') throw unexpected(reply);
   const freeAt = number < 0 ? Infinity : performance.now() + number;
@@ -32,6 +44,33 @@ export function readOutcome(reply: unknown, claim: Claim, since: number): Outcom
     recorded: recorded as string,
     isUnknown,
   };
+}
+
+/** The process ids in a reply that `readOutcome` has read as a refusal. */
+export function readHolders(refusal: unknown): string[] {
+  return readProcessIds((refusal as unknown[])[2] ?? '');
+}
+
+export function readProcessIds(reply: unknown): string[] {
+  if (typeof reply !== 'string' || reply === 'QUEUED') throw unexpected(reply);
+  return reply.split(' ').filter(Boolean);
+}
+
+export function readBeat(reply: unknown): 'heard' | 'unheard' | 'overdue' {
+  if (reply !== 'heard' && reply !== 'unheard' && reply !== 'overdue') throw unexpected(reply);
+  return reply;
+}
+
+export function readVerdict(reply: unknown): { state: ProcessState; leftMs: number } {
+  const [state, leftMs] = split(reply);
+  if (state !== 'alive' && state !== 'dead' && state !== 'unknown') throw unexpected(reply);
+  return { state, leftMs };
+}
+
+/** The owners that were removed. */
+export function readRemoved(reply: unknown): string[] {
+  if (!Array.isArray(reply)) throw unexpected(reply);
+  return reply.map((field) => String(field).replace(/:write$/, ''));
 }
 
 export function readRenewal(reply: unknown): boolean {

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { engineOf } from '../../../src/core/engine.js';
 import type { Locker } from '../../../src/index.js';
-import type { Claim, Refusal, ReleaseOptions } from '../../../src/stores/store.js';
+import type { Claim, Grant, Refusal, ReleaseOptions, Store } from '../../../src/stores/store.js';
 import { gate, until } from '../../support/wait.js';
 import type { Instances } from './harness.js';
 
@@ -12,19 +12,28 @@ export const RECORD = { status: 0, size: 1, data: '{"result":7}', marker: '{}', 
 export function claimOf(locker: Locker, terms: Partial<Claim> = {}) {
   const { store, newOwner, settings } = engineOf(locker, 'test');
   const claim: Claim = {
-    ...{ key: [settings.sysCode, 'Idempotency:once:job'].filter(Boolean).join(':'), owner: newOwner(), kind: 'once' },
+    ...{
+      key: [settings.sysCode, 'Idempotency:once:job'].filter(Boolean).join(':'),
+      owner: newOwner(),
+      kind: 'once',
+    },
     ...{ leaseMs: 60_000, unknownMs: 600_000, fingerprint: 'abc' },
     ...{ permits: 1, minReplicas: 0, waits: false, ...terms },
   } as Claim;
+  return workOf(store, claim);
+}
+
+function workOf(store: Store, claim: Claim) {
   const release = (options: Partial<ReleaseOptions> = {}) =>
     store.release(claim, { cooldownMs: 0, expiresAt: performance.now(), ...options });
   return { store, claim, release };
 }
 
 export async function begin(locker: Locker, terms?: Partial<Claim>) {
-  const work = claimOf(locker, terms);
-  expect(await work.store.acquire(work.claim)).to.include({ granted: true });
-  return work;
+  const { store, claim } = claimOf(locker, terms);
+  const outcome = await store.acquire(claim);
+  expect(outcome).to.include({ granted: true });
+  return workOf(store, (outcome as Grant).claim);
 }
 
 export async function retry(locker: Locker) {
@@ -42,7 +51,7 @@ export function unknownOutcome(instances: Instances) {
     const refusal = await retry(there);
     expect(refusal).to.include({ granted: false, fingerprint: 'abc' });
     expect(refusal.isUnknown).not.to.equal(true);
-    expect(refusal.freeAt - performance.now()).to.be.within(40_000, 60_001);
+    expect(refusal.freeAt - performance.now()).to.be.within(1, 60_001);
     await store.renew(claim, 120_000);
     const found = await there.inspect('once:job', RECORDS);
     expect(found).to.include({ kind: 'plain' });

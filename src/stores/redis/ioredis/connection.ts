@@ -14,12 +14,18 @@ export interface Call<Result> extends Run {
   readonly inOutage: 'fail' | 'wait' | 'send';
   /** Nobody awaits it, so it does not keep the process alive. */
   readonly inBackground?: boolean;
+  /** Closing does not wait for it. */
+  readonly isOptional?: boolean;
+  /** How much of its timeout an earlier call for the same caller has used. */
+  readonly spentMs?: number;
   /** What to run first on a server that does not have the script, so that it keeps that too. */
   readonly loadFirst?: () => Run;
   /** Turns the reply into the result, or throws a StoreError. */
   readonly read: (reply: unknown, delivery: Delivery) => Result | Promise<Result>;
   readonly onFailure?: ((error: StoreError, delivery: Delivery) => void) | undefined;
 }
+
+const CLOSED = 'is no longer asked, as the locker is closed';
 
 /** A call that has started. It is 'late' after half of the timeout. */
 interface Pending {
@@ -39,6 +45,8 @@ export class Connection {
   readonly client: Client;
   readonly keyPrefix: string;
   readonly sender: Sender;
+  readonly timeoutMs: number;
+  onOutageEnded: ((lastedMs: number) => void) | undefined;
   readonly #isOwn: boolean;
   readonly #clock: Clock;
   readonly #reachability: Reachability;
@@ -52,13 +60,18 @@ export class Connection {
     this.client = this.#isOwn ? openClient(redis, timeoutMs) : (redis as Client);
     this.keyPrefix = String(this.client.options.keyPrefix ?? '');
     this.sender = new Sender(this.client);
+    this.timeoutMs = timeoutMs;
     this.#clock = new Clock(timeoutMs, () => this.#tick());
-    this.#reachability = new Reachability(this.client, this.#isOwn, this.#clock, this.#retry);
+    this.#reachability = new Reachability(this.client, this.#isOwn, this.#clock, (doubtedMs) => {
+      this.onOutageEnded?.(doubtedMs);
+      this.#retry();
+    });
   }
 
   run<Result>(call: Call<Result>): Promise<Result> {
     return new Promise((resolve, reject) => {
-      const [delivery, startedAt, state] = [new Delivery(), this.#clock.now(), 'new' as const];
+      const startedAt = this.#clock.now() - (call.spentMs ?? 0);
+      const [delivery, state] = [new Delivery(), 'new' as const];
       const pending = { call, delivery, startedAt, resolve, reject, state, rosterIndex: 0 };
       if (!call.inBackground) this.#clock.keepProcessAlive(true);
       // A call that is alone has nothing to share a write with, and is 5% faster if it leaves now.
@@ -68,14 +81,29 @@ export class Connection {
     });
   }
 
-  /** Waits `drainMs` at most for the pending calls. A later call connects for itself alone. */
-  async close(drainMs: number): Promise<void> {
+  /** For upkeep that no lock depends on. After `close` it fails at once. */
+  runOptional<Result>(run: Run, read: Call<Result>['read']): Promise<Result> {
+    if (this.#isClosed) return Promise.reject(this.#reachability.silence(CLOSED));
+    return this.run({ ...run, read, inOutage: 'fail', inBackground: true, isOptional: true });
+  }
+
+  /** Waits `drainMs` at most for the pending calls, and tells whether they have all ended. */
+  async drain(drainMs: number): Promise<boolean> {
     const until = realNow() + drainMs;
-    while (this.#pending.size > 0 && realNow() < until) {
+    while (this.#pending.snapshot().some(({ call }) => !call.isOptional)) {
+      if (realNow() >= until) return false;
       await new Promise<void>((resolve) => later(1, resolve).ref());
     }
+    return true;
+  }
+
+  /** A later call connects for itself alone. */
+  close(): void {
     if (!this.#isClosed) this.#reachability.close();
     this.#isClosed = true;
+    for (const pending of this.#pending.snapshot()) {
+      if (pending.call.isOptional) this.#fail(pending, this.#reachability.silence(CLOSED));
+    }
     this.#hangUpIfDone();
   }
 

@@ -56,6 +56,14 @@ export function openClient(target: string | RedisOptions, timeoutMs: number): Re
   return inBackground(client).on('error', (error) => errorReplyOf(error) && hangUp(client));
 }
 
+/** A second connection to a master. It ends at its first error, and never reconnects. */
+export function openSideConnection(master: Redis, options: RedisOptions): Redis {
+  const all = { ...NO_TIMERS, ...NO_GREETING, ...PLAIN, ...options };
+  const connection = inBackground(detached(() => master.duplicate(all)));
+  // ioredis carries on, out of step, after a reply that it did not expect.
+  return connection.once('error', () => hangUp(connection));
+}
+
 /**
  * Second connections to the masters, for commands that take a connection over. A proxy closes the
  * connection at each such command, so the pause before a new one grows while they end young.
@@ -67,7 +75,7 @@ export class SideConnections {
   #isClosed = false;
 
   constructor(options: RedisOptions, longestPauseMs: number) {
-    this.#options = { ...NO_TIMERS, ...NO_GREETING, ...PLAIN, ...options };
+    this.#options = options;
     this.#longestPauseMs = longestPauseMs;
   }
 
@@ -80,11 +88,9 @@ export class SideConnections {
     const name = `${addressOf(master)} ${purpose}`;
     const last = this.#servers.get(name);
     if (this.#isClosed || (last && realNow() < last.retryAt)) return last?.connection;
-    const connection = inBackground(detached(() => master.duplicate(this.#options)));
+    const connection = openSideConnection(master, this.#options);
     const server = { connection, pauseMs: last?.pauseMs ?? 0, retryAt: Infinity };
     const provenAt = realNow() + PROVEN_MS;
-    // ioredis carries on, out of step, after a reply that it did not expect.
-    connection.once('error', () => hangUp(connection));
     connection.once('end', () => {
       const longestMs = master.status === 'ready' ? this.#longestPauseMs : FIRST_PAUSE_MS;
       const pauseMs = realNow() > provenAt ? 0 : Math.min(server.pauseMs, longestMs);

@@ -30,13 +30,14 @@ export class Reachability {
   readonly #client: Client;
   readonly #isOwn: boolean;
   readonly #clock: Clock;
-  readonly #onAnswer: () => void;
+  /** Is told how long the server was in doubt. */
+  readonly #onAnswer: (doubtedMs: number) => void;
   readonly #doubts = new Map<string, Doubt>();
   /** Why the client last failed to connect, until it is back. */
   #connectError: Error | undefined;
   #nextCheckAt = 0;
 
-  constructor(client: Client, isOwn: boolean, clock: Clock, onAnswer: () => void) {
+  constructor(client: Client, isOwn: boolean, clock: Clock, onAnswer: (doubtedMs: number) => void) {
     this.#client = client;
     this.#isOwn = isOwn;
     this.#clock = clock;
@@ -156,8 +157,10 @@ export class Reachability {
   }
 
   #answered(address: string): void {
+    const since = this.#doubts.get(address)?.since;
+    const doubtedMs = since === undefined ? 0 : this.#clock.now() - since;
     this.forget(address);
-    detached(this.#onAnswer);
+    detached(() => this.#onAnswer(doubtedMs));
   }
 
   readonly #ready = (): void => {

@@ -1,6 +1,7 @@
 import type { Redis } from 'ioredis';
 import { withInstances } from '../../owner.js';
-import { StoreError, type LockInfo } from '../../store.js';
+import { StoreError, type LockInfo, type ProcessState } from '../../store.js';
+import { processIdOf } from '../liveness/sign-of-life.js';
 import { RedisStore } from '../redis-store.js';
 import { addressOf, errorReplyOf, hangUp, isCluster, type Client } from './client.js';
 import { openOneShot } from './one-shot-client.js';
@@ -16,6 +17,7 @@ const REFUSAL = /^(ERR|NOPERM)\b|Connection is closed|ECONNRESET/;
 export class LockScanner {
   readonly #client: Client;
   readonly #store: RedisStore;
+  readonly #states = new Map<string, Promise<ProcessState>>();
 
   private constructor(client: Client, timeoutMs: number) {
     this.#client = client;
@@ -56,6 +58,15 @@ export class LockScanner {
 
   async inspect(name: Buffer): Promise<LockInfo | null> {
     return withInstances(await this.#store.inspect(asKey(name)).catch(explainMoved));
+  }
+
+  /** Each process is judged once, however many locks it has. */
+  processStateOf(owner: string): Promise<ProcessState> {
+    const processId = processIdOf(owner);
+    if (!processId) return Promise.resolve('unknown');
+    const state = this.#states.get(processId) ?? this.#store.processStateOf(processId);
+    this.#states.set(processId, state);
+    return state;
   }
 
   forceUnlock(name: Buffer): Promise<boolean> {

@@ -2,6 +2,7 @@
 import type { Claim } from '../../store.js';
 import { defineScript, tagged, type Format } from '../script.js';
 import { plain } from './plain.js';
+import { refuse } from './refusal.js';
 
 const counterOf = ({ key }: Claim): string => `redisson_lock_token:${tagged(key)}`;
 
@@ -10,13 +11,12 @@ const counterOf = ({ key }: Claim): string => `redisson_lock_token:${tagged(key)
  *
  * KEYS   lock, counter
  * ARGV   owner, lease
- * Reply  {'granted', token}, or {'busy' or 'cooling', the lock's TTL}
+ * Reply  {'granted', token}, or a refusal
  */
 const acquire = defineScript(
   `
 if redis.call('exists', KEYS[1]) == 1 and redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then
-  local isCooling = redis.pcall('hexists', KEYS[1], 'cooldown') == 1
-  return {isCooling and 'cooling' or 'busy', redis.call('pttl', KEYS[1])}
+  ${refuse()}
 end
 local token = redis.call('incr', KEYS[2])
 redis.call('hset', KEYS[1], ARGV[1], '1')

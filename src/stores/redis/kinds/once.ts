@@ -5,6 +5,7 @@
 // outcome is unknown. Format 2 does not read that field, and so finds the key busy all the while.
 import { announce, defineScript, LOCK_CHANNEL, type Format } from '../script.js';
 import { plain } from './plain.js';
+import { PROCESS_IDS, refuse } from './refusal.js';
 
 export const RECORD_VERSION = '1';
 
@@ -17,8 +18,8 @@ local hasLapsed = unknown > 0 and redis.call('pttl', KEYS[1]) <= unknown`;
  *
  * KEYS   lock
  * ARGV   owner, lease, fingerprint or '', how long an unknown outcome is kept or 0
- * Reply  'granted', {'unknown', the key's TTL, fingerprint}, or
- *        {'busy', the remaining lease or retention, [fingerprint, [the record's data]]}
+ * Reply  'granted', {'unknown', the key's TTL, '', fingerprint}, or a refusal with the remaining
+ *        lease or retention, followed by [fingerprint, [the record's data]]
  */
 const acquire = defineScript(`
 local found = redis.call('type', KEYS[1]).ok
@@ -30,11 +31,18 @@ if found == 'none' or found == 'hash' and redis.call('hexists', KEYS[1], ARGV[1]
 end
 local ttl = redis.call('pttl', KEYS[1])
 local fingerprint = found == 'hash' and redis.call('hget', KEYS[1], 'fingerprint')
-if not fingerprint then return {'busy', ttl} end
+if not fingerprint then
+  ${refuse('ttl')}
+end
 ${LAPSE}
-if hasLapsed then return {'unknown', ttl, fingerprint} end
-local isDone = redis.call('hget', KEYS[1], 'record') == '${RECORD_VERSION}'
-return {'busy', ttl - unknown, fingerprint, isDone and redis.call('hget', KEYS[1], 'data') or nil}`);
+if hasLapsed then return {'unknown', ttl, '', fingerprint} end
+local version = redis.call('hget', KEYS[1], 'record')
+if version then
+  local data = version == '${RECORD_VERSION}' and redis.call('hget', KEYS[1], 'data') or nil
+  return {'busy', ttl, '', fingerprint, data}
+end
+${PROCESS_IDS}
+return {'busy', ttl - unknown, processIds(), fingerprint}`);
 
 /**
  * Makes the remaining lease at least this long. A lease that has ended stays so.

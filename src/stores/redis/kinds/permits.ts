@@ -1,6 +1,7 @@
 // reqlock's own format: a hash of mode -> 'permits' and owner -> the end of its lease, in epoch
 // milliseconds by Redis's clock. Being a hash with a mode, it is busy to Redisson's locks.
 import { announce, defineScript, LOCK_CHANNEL, type Format } from '../script.js';
+import { refuse } from './refusal.js';
 import { CROWD, SWEEP_HOLDERS } from './sweep.js';
 
 const NOW = `local time = redis.call('time')
@@ -11,7 +12,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)`;
  *
  * KEYS   lock
  * ARGV   owner, lease, permits
- * Reply  'granted', or {'busy' or 'cooling', the time until a lease may end}
+ * Reply  'granted', or a refusal with the time until a lease may end
  */
 const acquire = defineScript(`
 ${NOW}
@@ -19,13 +20,15 @@ local ttl, lease, permits = redis.call('pttl', KEYS[1]), tonumber(ARGV[2]), tonu
 if redis.call('exists', KEYS[1]) == 0 then
   ttl = 0
 elseif redis.pcall('hget', KEYS[1], 'mode') ~= 'permits' then
-  return {redis.pcall('hexists', KEYS[1], 'cooldown') == 1 and 'cooling' or 'busy', ttl}
+  ${refuse('ttl')}
 elseif tonumber(redis.call('hget', KEYS[1], ARGV[1]) or 0) <= now then
   ${SWEEP_HOLDERS}
   local due = getDue()
   local holders = redis.call('hlen', KEYS[1]) - (due > 0 and 2 or 1)
   if holders >= permits and due <= now then holders, due = sweepHolders(now) end
-  if holders >= permits then return {'busy', due - now} end
+  if holders >= permits then
+    ${refuse('due - now')}
+  end
   if getDue() > now + lease then setDue(now + lease) end
 end
 redis.call('hset', KEYS[1], 'mode', 'permits', ARGV[1], now + lease)

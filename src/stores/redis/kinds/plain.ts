@@ -1,20 +1,20 @@
 // Redisson's RLock (RedissonLock): a hash of owner -> 1, whose TTL is the lease.
 // A cooldown is the same hash, held by the field 'cooldown'.
 import { announce, defineScript, LOCK_CHANNEL, type Format } from '../script.js';
+import { refuse } from './refusal.js';
 
 /**
  * Takes a free lock, as Redisson's tryLockInnerAsync does.
  *
  * KEYS   lock
  * ARGV   owner, lease
- * Reply  'granted', or {'busy' or 'cooling', the lock's TTL}
+ * Reply  'granted', or a refusal
  */
 const acquire = defineScript(`
 if redis.call('exists', KEYS[1]) == 0 then
   redis.call('hset', KEYS[1], ARGV[1], '1')
 elseif redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then
-  local isCooling = redis.pcall('hexists', KEYS[1], 'cooldown') == 1
-  return {isCooling and 'cooling' or 'busy', redis.call('pttl', KEYS[1])}
+  ${refuse()}
 end
 redis.call('pexpire', KEYS[1], ARGV[2])
 return 'granted'`);

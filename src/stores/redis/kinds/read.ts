@@ -2,6 +2,7 @@
 // owner -> count, and for each count a hold key whose TTL is that reader's lease.
 import type { Claim } from '../../store.js';
 import { announce, defineScript, READ_CHANNEL, tagged, type Format } from '../script.js';
+import { refuse } from './refusal.js';
 import { CROWD, SWEEP_READERS } from './sweep.js';
 
 const holdKeyOf = ({ key, owner }: Claim): string => `${tagged(key)}:${owner}:rwlock_timeout:1`;
@@ -11,7 +12,7 @@ const holdKeyOf = ({ key, owner }: Claim): string => `${tagged(key)}:${owner}:rw
  *
  * KEYS   lock, hold key
  * ARGV   owner, lease, the owner of the caller's own write lock or ''
- * Reply  'granted', or {'busy' or 'cooling', the lock's TTL}
+ * Reply  'granted', or a refusal
  */
 const acquire = defineScript(
   `
@@ -19,8 +20,7 @@ if redis.call('exists', KEYS[1]) == 0 then
   redis.call('hset', KEYS[1], 'mode', 'read')
 elseif redis.pcall('hget', KEYS[1], 'mode') ~= 'read'
   and redis.pcall('hexists', KEYS[1], ARGV[3] .. ':write') ~= 1 then
-  local isCooling = redis.pcall('hexists', KEYS[1], 'cooldown') == 1
-  return {isCooling and 'cooling' or 'busy', redis.call('pttl', KEYS[1])}
+  ${refuse()}
 end
 redis.call('hset', KEYS[1], ARGV[1], '1')
 redis.call('set', KEYS[2], '1', 'px', ARGV[2])

@@ -2,6 +2,7 @@
 // '<owner>:write' -> 1.
 import { announce, defineScript, WRITE_CHANNEL, type Format } from '../script.js';
 import { plain } from './plain.js';
+import { refuse } from './refusal.js';
 import { CROWD, SWEEP_READERS } from './sweep.js';
 
 /**
@@ -9,7 +10,7 @@ import { CROWD, SWEEP_READERS } from './sweep.js';
  *
  * KEYS   lock
  * ARGV   '<owner>:write', lease
- * Reply  'granted', or {'busy' or 'cooling', the lock's TTL}
+ * Reply  'granted', or a refusal
  */
 const acquire = defineScript(`
 if redis.call('exists', KEYS[1]) == 1 and redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then
@@ -17,8 +18,7 @@ if redis.call('exists', KEYS[1]) == 1 and redis.pcall('hexists', KEYS[1], ARGV[1
   local isCrowd = redis.pcall('hget', KEYS[1], 'mode') == 'read'
     and redis.call('hlen', KEYS[1]) > ${CROWD + 1}
   if not (isCrowd and sweepReaders()) then
-    local isCooling = redis.pcall('hexists', KEYS[1], 'cooldown') == 1
-    return {isCooling and 'cooling' or 'busy', redis.call('pttl', KEYS[1])}
+    ${refuse()}
   end
 end
 redis.call('hset', KEYS[1], 'mode', 'write', ARGV[1], '1')
