@@ -13,6 +13,8 @@ export interface Claim {
   readonly minReplicas: number;
   /** For a read: the owner of the caller's own write hold, which then does not exclude it. */
   readonly writer?: string;
+  /** For a read whose caller reads the key already. Behind a waiting writer it would deadlock. */
+  readonly skipsTurn?: boolean;
   /** Whether the caller is willing to wait. If not, it fails at once during a known outage. */
   readonly waits: boolean;
   /** The `performance.now()` at which it gives up. New readers stay behind a writer until then. */
@@ -153,8 +155,6 @@ export interface Store {
   drawToken(claim: Claim, least?: number): Promise<number | null>;
   /** Calls `wake` when the key may have become free, until the returned function is called. */
   watch(claim: Claim, wake: () => void): () => void;
-  /** Sends, before it returns, whatever was waiting to be batched. */
-  flush(): void;
   inspect(key: string): Promise<LockInfo | null>;
   forceUnlock(key: string): Promise<boolean>;
   /**

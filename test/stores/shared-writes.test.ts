@@ -28,19 +28,16 @@ describeWithRedis('shared writes and hand-off', () => {
     expect(await redis.admin.pttl('shop:RedisLock:k999')).to.be.above(60_000);
   });
 
-  it("leaves the application's socket uncorked, at once on a flush", async () => {
+  it("leaves the application's socket uncorked after one turn", async () => {
     const client = redis.server.client();
     await client.ping();
     const store = new RedisStore(client, 2000);
     const inspectMany = () => Promise.all(times(3, (i) => store.inspect(`k${i}`)));
     const first = inspectMany();
     expect(client.stream.writableCorked).to.equal(1);
-    store.flush();
-    expect(client.stream.writableCorked).to.equal(0);
-    const second = inspectMany();
     await nextTurn();
     expect(client.stream.writableCorked).to.equal(0);
-    await Promise.all([first, second]);
+    await first;
     await store.close(0);
   });
 

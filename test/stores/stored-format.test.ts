@@ -50,6 +50,13 @@ describeWithRedis('what is stored in Redis', () => {
     expect([await heard(), await storedKeys(redis.admin)]).to.deep.equal([['0'], []]);
   });
 
+  it('has a key beside the unchanged hash for the turn of a waiting writer', async () => {
+    const { hash } = await hold({ mode: 'read' });
+    await startWaiting(await redis.locker(), 'order:42', { mode: 'write' });
+    expect(await redis.admin.hgetall(KEY)).to.deep.equal(hash);
+    expect(await redis.admin.pttl(`{${KEY}}:writer:rwlock_timeout:1`)).to.be.within(1, 2000);
+  });
+
   it('has a mode and a suffix for a writer', async () => {
     const heard = await redis.listen(`redisson_rwlock:{${KEY}}`);
     const { lock, owner, hash } = await hold({ mode: 'write' });

@@ -1,6 +1,7 @@
 import { KINDS } from '../kinds.js';
 import { StoreError } from '../store.js';
 import type { Claim, LockInfo, Outcome, Released, ReleaseOptions, Store } from '../store.js';
+import { turnMsOf } from '../writers-turn.js';
 import { Holders, type Holder } from './holders.js';
 import { Records } from './records.js';
 
@@ -13,6 +14,8 @@ export class MemoryStore implements Store {
   readonly keyPrefix = '';
   readonly #holders = new Map<string, Holders>();
   readonly #records = new Records();
+  /** Until when a waiting writer keeps new readers from a key. */
+  readonly #turns = new Map<string, number>();
   readonly #watchers = new Map<string, Set<() => void>>();
   readonly #tokens = new Map<string, number>();
   #sweepAt = FIRST_SWEEP_AT;
@@ -20,7 +23,8 @@ export class MemoryStore implements Store {
   acquire(claim: Claim): Promise<Outcome> {
     const { key, kind, owner, fingerprint } = claim;
     const since = performance.now();
-    const refusal = this.#refusalOf(claim);
+    const refusal = this.#refusalOf(claim) ?? this.#refusalForWriter(claim);
+    if (kind === 'write' && claim.waits) this.#noteTurn(claim, !refusal);
     if (refusal) return Promise.resolve(refusal);
     if (kind === 'once' && this.#records.isFull)
       return Promise.reject(new StoreError('refused', FULL));
@@ -82,10 +86,6 @@ export class MemoryStore implements Store {
     };
   }
 
-  flush(): void {
-    // Nothing is ever waiting to be sent.
-  }
-
   inspect(key: string): Promise<LockInfo | null> {
     return Promise.resolve(this.#describeLock(key) ?? this.#describeRecord(key));
   }
@@ -114,6 +114,22 @@ export class MemoryStore implements Store {
     const { owner, fingerprint } = holders.first!;
     const cooling = owner === COOLDOWN;
     return { granted: false, freeAt: holders.firstExpiry, cooling, fingerprint };
+  }
+
+  #refusalForWriter({ key, kind, skipsTurn }: Claim): Outcome | undefined {
+    const freeAt = kind === 'read' && !skipsTurn ? this.#turns.get(key) : undefined;
+    // A writer that holds the key has let in its own read.
+    if (!freeAt || freeAt <= performance.now() || this.#live(key)?.first?.kind === 'write')
+      return undefined;
+    return { granted: false, freeAt, cooling: false };
+  }
+
+  #noteTurn(claim: Claim, isGranted: boolean): void {
+    const { key } = claim;
+    if (isGranted) return void this.#turns.delete(key);
+    if (this.#live(key)?.first?.kind !== 'read') return;
+    const endsAt = Math.max(performance.now() + turnMsOf(claim), this.#turns.get(key) ?? 0);
+    if (this.#turns.set(key, endsAt).size >= this.#sweepAt) this.#sweep();
   }
 
   /** Notes what the key says after `leaseEndsAt`, unless a release has decided it by then. */
@@ -185,7 +201,9 @@ export class MemoryStore implements Store {
   /** Drops the expired keys that nobody has used again. It runs each time the map has doubled. */
   #sweep(): void {
     for (const key of this.#holders.keys()) this.#live(key);
-    this.#sweepAt = Math.max(FIRST_SWEEP_AT, this.#holders.size * 2);
+    for (const [key, endsAt] of this.#turns)
+      if (endsAt <= performance.now()) this.#turns.delete(key);
+    this.#sweepAt = Math.max(FIRST_SWEEP_AT, this.#holders.size * 2, this.#turns.size * 2);
   }
 }
 

@@ -69,7 +69,7 @@ export class RedisStore implements Store {
     this.#connection.sender.gather();
     const released = this.#release(new Release(from, options), 'none');
     const acquired = this.acquire(to);
-    this.flush();
+    this.#connection.sender.flush();
     // If the waiter does not get the key, the release may have let somebody else in.
     const wakeOthers = (): void => {
       const args = [channelOf(from), this.#messages, FORMATS[from.kind].channel.message];
@@ -85,10 +85,6 @@ export class RedisStore implements Store {
 
   watch(claim: Claim, wake: () => void): () => void {
     return this.#subscriber.watch(channelOf(claim), wake);
-  }
-
-  flush(): void {
-    this.#connection.sender.flush();
   }
 
   inspect(key: string): Promise<LockInfo | null> {

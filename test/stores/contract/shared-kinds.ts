@@ -52,11 +52,10 @@ export function sharedKinds(instances: Instances) {
     expect(await here.inspect('k')).to.equal(null);
   });
 
-  it('lets a waiting reader in at a downgrade, though a local writer waits too', async () => {
+  it('lets a waiting reader in at a downgrade', async () => {
     const [here, there] = instances();
     const owner = await here.lock('k', WRITE);
     await here.lock('k', { ...READ, owner });
-    await startWaiting(here, 'k', WRITE);
     // It gives up before its first look by the clock, so only a message can let it in.
     const { granted } = await startWaiting(there, 'k', { ...READ, timeOut: 950 });
     for (let trips = 0; trips < 5; trips++) await here.inspect('k');

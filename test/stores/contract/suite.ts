@@ -6,6 +6,7 @@ import { records } from './records.js';
 import { severalKeys } from './several-keys.js';
 import { sharedKinds } from './shared-kinds.js';
 import { unknownOutcome } from './unknown-outcome.js';
+import { writersTurn } from './writers-turn.js';
 
 /** What every store must do. `stores` has one entry where both instances must be the same locker. */
 export function contract(stores: () => LockerOptions[]) {
@@ -23,6 +24,7 @@ export function contract(stores: () => LockerOptions[]) {
     describe(`a ${name} lock`, () => everyKind(instances, holder, rival));
   }
   describe('shared kinds', () => sharedKinds(instances));
+  describe("a writer's turn", () => writersTurn(instances));
   describe('several keys', () => severalKeys(instances));
   describe('a record', () => records(instances));
   describe('an unknown outcome', () => unknownOutcome(instances));

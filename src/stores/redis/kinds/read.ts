@@ -3,25 +3,29 @@
 import type { Claim } from '../../store.js';
 import { announce, defineScript, READ_CHANNEL, tagged, type Format } from '../script.js';
 import { refuse } from './refusal.js';
-import { CROWD, SWEEP_READERS } from './sweep.js';
+import { CROWD, SWEEP_READERS, TURN_KEY } from './sweep.js';
 
 const holdKeyOf = ({ key, owner }: Claim): string => `${tagged(key)}:${owner}:rwlock_timeout:1`;
 
 /**
- * Joins the readers of a lock that has no writer, or whose writer is the caller.
+ * Joins the readers of a lock that no writer has or waits for, or whose writer is the caller.
  *
  * KEYS   lock, hold key
- * ARGV   owner, lease, the owner of the caller's own write lock or ''
+ * ARGV   owner, lease, the owner of the caller's own write lock or '', 'skip' or '' for a writer's turn
  * Reply  'granted', or a refusal
  */
 const acquire = defineScript(
   `
-if redis.call('exists', KEYS[1]) == 0 then
-  redis.call('hset', KEYS[1], 'mode', 'read')
-elseif redis.pcall('hget', KEYS[1], 'mode') ~= 'read'
-  and redis.pcall('hexists', KEYS[1], ARGV[3] .. ':write') ~= 1 then
+local isFree = redis.call('exists', KEYS[1]) == 0
+if isFree or redis.pcall('hget', KEYS[1], 'mode') == 'read' then
+  local turn = ARGV[4] == '' and redis.pcall('pttl', ${TURN_KEY})
+  if type(turn) == 'number' and turn > 0 and redis.call('hexists', KEYS[1], ARGV[1]) == 0 then
+    return {'busy', turn}
+  end
+elseif redis.pcall('hexists', KEYS[1], ARGV[3] .. ':write') ~= 1 then
   ${refuse()}
 end
+if isFree then redis.call('hset', KEYS[1], 'mode', 'read') end
 redis.call('hset', KEYS[1], ARGV[1], '1')
 redis.call('set', KEYS[2], '1', 'px', ARGV[2])
 if redis.call('pttl', KEYS[1]) < tonumber(ARGV[2]) then redis.call('pexpire', KEYS[1], ARGV[2]) end
@@ -82,5 +86,5 @@ export const read: Format = {
   release,
   channel: READ_CHANNEL,
   ownerSuffix: '',
-  conditions: ({ writer }) => [writer ?? ''],
+  conditions: ({ writer = '', skipsTurn }) => [writer, skipsTurn ? 'skip' : ''],
 };

@@ -15,6 +15,12 @@ export const HOLD_KEY = `local function holdKey(owner, count)
 end`;
 
 /**
+ * A Lua expression for the key whose TTL is a waiting writer's turn. It is no field of the hash, so
+ * Redisson and earlier versions never see it. Use it with pcall: in a Cluster it may be out of reach.
+ */
+export const TURN_KEY = `${TAGGED} .. ':writer:rwlock_timeout:1'`;
+
+/**
  * Lua for a read/write lock without a writer. `sweepReaders` returns true if it found that no
  * reader is left. A crowd's next sweep is due when the hold key of the name 'sweep' expires. That
  * name is no field of the hash, so Redisson and earlier versions never see it.

@@ -1,28 +1,34 @@
 // The write side of Redisson's RReadWriteLock (RedissonWriteLock): a hash of mode -> 'write' and
 // '<owner>:write' -> 1.
+import { turnMsOf } from '../../writers-turn.js';
 import { announce, defineScript, WRITE_CHANNEL, type Format } from '../script.js';
 import { plain } from './plain.js';
 import { refuse } from './refusal.js';
-import { CROWD, SWEEP_READERS } from './sweep.js';
+import { CROWD, SWEEP_READERS, TURN_KEY } from './sweep.js';
 
 /**
- * Takes a lock that is free, or that has only a crowd of dead readers.
+ * Takes a lock that is free, or that has only a crowd of dead readers. If readers refuse a writer
+ * that waits, it claims the next turn.
  *
  * KEYS   lock
- * ARGV   '<owner>:write', lease
+ * ARGV   '<owner>:write', lease, the length of its turn or 0
  * Reply  'granted', or a refusal
  */
 const acquire = defineScript(`
 if redis.call('exists', KEYS[1]) == 1 and redis.pcall('hexists', KEYS[1], ARGV[1]) ~= 1 then
   ${SWEEP_READERS}
-  local isCrowd = redis.pcall('hget', KEYS[1], 'mode') == 'read'
-    and redis.call('hlen', KEYS[1]) > ${CROWD + 1}
-  if not (isCrowd and sweepReaders()) then
+  local hasReaders = redis.pcall('hget', KEYS[1], 'mode') == 'read'
+  if not (hasReaders and redis.call('hlen', KEYS[1]) > ${CROWD + 1} and sweepReaders()) then
+    local turn = hasReaders and ARGV[3] ~= '0' and redis.pcall('pttl', ${TURN_KEY})
+    if type(turn) == 'number' and turn < tonumber(ARGV[3]) then
+      redis.pcall('set', ${TURN_KEY}, '1', 'px', ARGV[3])
+    end
     ${refuse()}
   end
 end
 redis.call('hset', KEYS[1], 'mode', 'write', ARGV[1], '1')
 redis.call('pexpire', KEYS[1], ARGV[2])
+if ARGV[3] ~= '0' then redis.pcall('del', ${TURN_KEY}) end
 return 'granted'`);
 
 /**
@@ -57,4 +63,5 @@ export const write: Format = {
   release,
   channel: WRITE_CHANNEL,
   ownerSuffix: ':write',
+  conditions: (claim) => [`${turnMsOf(claim)}`],
 };
