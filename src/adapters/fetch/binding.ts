@@ -70,7 +70,8 @@ export class FetchBinding {
     status: number,
     headers: Record<string, string>,
   ): Response {
-    return new Response(body, { status, headers });
+    // With a plain object, @hono/node-server omits the default Content-Type that the first response had.
+    return new Response(body, { status, headers: new Headers(headers) });
   }
 
   /**

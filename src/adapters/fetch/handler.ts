@@ -5,6 +5,8 @@ import { serve } from '../../http/serve.js';
 import { bodyOf, toFields } from '../../http/web/request.js';
 import type { Sources } from '../../keys/placeholder.js';
 import { FetchBinding } from './binding.js';
+import { isResponse } from './node-server.js';
+import { responseForThrown } from './thrown.js';
 
 export type Handler = (request: Request, ...rest: unknown[]) => unknown;
 
@@ -56,12 +58,12 @@ class HandlerBinding extends FetchBinding implements Binding<Call, Handler> {
   async run(isLocked: boolean): Promise<unknown> {
     try {
       const result = await this.request.trackHandler(this.#handler);
-      if (isLocked && result instanceof Response) return await this.pass(result);
+      if (isLocked && isResponse(result)) return await this.pass(result);
       await this.finish(false);
       return result;
     } catch (error) {
-      // Some frameworks send a Response that is thrown, such as a redirect.
-      if (isLocked && error instanceof Response) await this.pass(error.clone());
+      const response = isLocked && responseForThrown(error);
+      if (response) await this.pass(response);
       await this.finish(true);
       throw error;
     }

@@ -26,6 +26,14 @@ type Fallback<Args extends unknown[]> = (
   ...args: [...Args, error: LockError]
 ) => Response | Promise<Response>;
 
+/**
+ * The condition always holds. Without it, TypeScript would infer a nested call too late for the
+ * functions in the options of the guard around it.
+ */
+type Guarded<In, Rest extends unknown[], Out> = [In] extends [Request]
+  ? (request: In, ...rest: Rest) => Promise<Awaited<Out> | Response>
+  : never;
+
 /** `Args` are the handler's arguments. */
 export type LockActionOptions<Args extends unknown[] = [Request]> = ForArgs<
   HttpOptions<never, Fallback<Args>>,
@@ -41,7 +49,7 @@ export function lockAction<In extends Request, Rest extends unknown[], Out>(
   locker: Locker,
   options: NoInfer<LockActionOptions<[In, ...Rest]>>,
   handler: (request: In, ...rest: Rest) => Out,
-): (request: In, ...rest: Rest) => Promise<Awaited<Out> | Response>;
+): Guarded<In, Rest, Out>;
 export function lockAction(locker: Locker, options: object, handler: Handler): Handler {
   check(handler, aFunction, 'The third argument of lockAction');
   return guarded(
@@ -55,7 +63,7 @@ export function idempotent<In extends Request, Rest extends unknown[], Out>(
   locker: Locker,
   options: NoInfer<IdempotentOptions<[In, ...Rest]>>,
   handler: (request: In, ...rest: Rest) => Out,
-): (request: In, ...rest: Rest) => Promise<Awaited<Out> | Response>;
+): Guarded<In, Rest, Out>;
 export function idempotent(locker: Locker, options: object, handler: Handler): Handler {
   check(handler, aFunction, 'The third argument of idempotent');
   const own = forCall(options) as IdempotencyOptions<Call>;

@@ -12,3 +12,8 @@ export function peekBody(response: Response): unknown {
   const given = givenBody(response);
   return given === undefined ? response.body : given;
 }
+
+/** That server replaces the global class, so `instanceof` misses the Response that `fetch` gives. */
+export function isResponse(value: unknown): value is Response {
+  return Object.prototype.toString.call(value) === '[object Response]';
+}

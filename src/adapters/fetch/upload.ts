@@ -1,4 +1,5 @@
 import { isErrored } from 'node:stream';
+import { streamOf } from '../../http/web/request.js';
 import type { WebExchange } from '../../http/web/web-exchange.js';
 
 const READERS = ['arrayBuffer', 'blob', 'bytes', 'formData', 'json', 'text'] as const;
@@ -16,5 +17,5 @@ export function watchUpload(request: Request, exchange: WebExchange): void {
     if (read) Object.defineProperty(request, name, { configurable: true, writable: true, value });
   }
   exchange.hasReadFailed = () =>
-    hasFailed || (request.bodyUsed && isErrored(request.body as never));
+    hasFailed || (request.bodyUsed && isErrored(streamOf(request) as never));
 }

@@ -19,7 +19,7 @@ import { WebCapture } from '../../http/web/capture.js';
 import { loadBody } from '../../http/web/request.js';
 import { afterThisTurn } from '../../support/real-time.js';
 import { FetchBinding } from '../fetch/binding.js';
-import { givenBody, peekBody } from '../fetch/node-server.js';
+import { givenBody, isResponse, peekBody } from '../fetch/node-server.js';
 import { onErrorResponse } from './error-response.js';
 import {
   followStreamCallback,
@@ -187,7 +187,7 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     if (isUnread) this.copy ??= new WebCapture(new Map(), PROBE_BYTES, () => {});
     const { copy } = this;
 
-    if (c.error && this.webExchange) await this.#copyShared(response);
+    if (this.webExchange && (c.error || isTaken(response))) await this.#copyShared(response);
     else if (copy || this.webExchange) {
       if (this.#wireCopy) copy!.headers = this.#wireCopy.changes();
       const sent = await this.pass(response);
@@ -203,11 +203,11 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     exchange.answerMade();
   }
 
-  /** Without a connection to ask, the Response for an error may have gone to the server already. */
+  /** Without a connection to ask, the Response for an error or a timeout may have gone to the server already. */
   async #copyShared(response: Response): Promise<void> {
     const given = givenBody(response);
     if (typeof given === 'string') await this.pass(new Response(given, response));
-    else if (response.bodyUsed || response.body?.locked) await this.finish(true);
+    else if (isTaken(response)) await this.finish(true);
     else await this.pass(response.clone());
   }
 
@@ -226,6 +226,10 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
   }
 }
 
+function isTaken(response: Response): boolean {
+  return givenBody(response) === undefined && (response.bodyUsed || !!response.body?.locked);
+}
+
 /** Does what Hono does with a handler's result. */
 function keepResponse(c: Context, result: unknown): void {
   if (result && !c.finalized) c.res = result as Response;
@@ -239,7 +243,7 @@ function tracked(handler: Handler): Handler {
     const call = async (): Promise<unknown> => {
       try {
         const result = await handler(c, next);
-        if (result instanceof Response && !c.finalized) handlerBodies.set(c, peekBody(result));
+        if (isResponse(result) && !c.finalized) handlerBodies.set(c, peekBody(result));
         return result;
       } catch (error) {
         throw answerable(error, c);

@@ -1,9 +1,15 @@
+import { isUtf8 } from 'node:buffer';
 import { afterThisTurn, later, stopTimer } from '../../support/real-time.js';
 import { byteLength, COMPRESSION_MS } from '../capture.js';
 import type { Ending } from '../exchange.js';
 
 type Reader = ReadableStreamDefaultReader<Uint8Array>;
 type Read = ReturnType<Reader['read']>;
+
+/** Bun gives text its Content-Type only as it sends it. Once the body is read, it looks like bytes. */
+const IS_BUN = 'bun' in process.versions;
+/** Bun also cuts a large body into chunks, which are all there at once. */
+const MAX_WHOLE_CHUNKS = IS_BUN ? 16 : 1;
 
 export interface BodyObserver {
   /** How many more bytes it wants, even if the body's reader is slow or has left. */
@@ -42,10 +48,14 @@ export async function followResponse(
 
   const mayHaveJob = !isByteStream(body);
   const reader = (body as ReadableStream<Uint8Array>).getReader();
-  const reads = [reader.read()];
+  const reads: Read[] = [];
   const whole = await readIfWhole(reads, reader);
   const init = { status, statusText, headers };
   if (!whole) return new Response(passOn(reader, reads, headers, observers, mayHaveJob), init);
+  if (IS_BUN && !headers.has('content-type') && whole.length > 0 && isUtf8(joined([whole]))) {
+    init.headers = new Headers([...headers, ['content-type', 'text/plain;charset=utf-8']]);
+    for (const observer of observers) observer.head(status, init.headers);
+  }
   for (const observer of observers) observer.chunk?.(whole);
   await end(observers, 'complete');
   // A server gives bytes a Content-Length, which must not meet the header of a stream.
@@ -53,12 +63,23 @@ export async function followResponse(
   return new Response(staysStream ? new Response(whole).body : whole, init);
 }
 
-/** A read that fails is met again by the stream that passes the body on. */
+/** Adds its reads to `reads`. One that fails is met again by the stream that passes the body on. */
 async function readIfWhole(reads: Read[], reader: Reader): Promise<Uint8Array | undefined> {
-  reads.push(reader.read());
   const nextTurn = new Promise<undefined>((resolve) => afterThisTurn(() => resolve(undefined)));
-  const ready = await Promise.race([Promise.all(reads).catch(() => undefined), nextTurn]);
-  return ready?.[1]!.done ? (ready[0]!.value ?? new Uint8Array()) : undefined;
+  const chunks: Uint8Array[] = [];
+  while (chunks.length <= MAX_WHOLE_CHUNKS) {
+    reads.push(reader.read());
+    const read = await Promise.race([reads.at(-1)!.catch(() => undefined), nextTurn]);
+    if (!read) return undefined;
+    if (read.done) return chunks.length === 1 ? chunks[0] : joined(chunks);
+    chunks.push(read.value);
+  }
+  return undefined;
+}
+
+/** Bun lets a stream give strings too. */
+function joined(chunks: (Uint8Array | string)[]): Uint8Array {
+  return Buffer.concat(chunks.map((each) => (typeof each === 'string' ? Buffer.from(each) : each)));
 }
 
 function passOn(

@@ -24,7 +24,16 @@ export function bodyOf(request: Request): unknown {
 
 /** Deno gives a stream even to a request without a body, so only reading it can tell. */
 export function isKnownEmpty(request: Request): boolean {
-  return emptyBodies.has(request) || !request.body;
+  return emptyBodies.has(request) || !streamOf(request);
+}
+
+/** Deno throws for the body of a request that it has answered, while a guard may still be at work. */
+export function streamOf(request: Request): Request['body'] {
+  try {
+    return request.body;
+  } catch {
+    return null;
+  }
 }
 
 /** Makes `bodyOf` ready. `copy` has the body if earlier middleware has read it. */
