@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { RedisCluster } from '../support/cluster.js';
 import { RedisServer } from '../support/redis-server.js';
+import { SIGN_OF_LIFE } from '../support/stored.js';
 import { until } from '../support/wait.js';
 import { startJava, startNode } from './processes.js';
 import { summarise } from './statistics.js';
@@ -51,12 +52,11 @@ export class Rig {
   async metered(work, { usesRedis = true } = {}) {
     const before = await this.#redisUsage();
     const result = await work();
-    // A peer's release can still be on its way after its response.
+    const after = await this.#redisUsage();
     let keys;
     await until(async () => (keys = await this.#countKeys()) === this.expectedKeys).catch(() => {
       assert.fail(`Redis has ${keys} keys, and should have ${this.expectedKeys}`);
     });
-    const after = await this.#redisUsage();
     const commands = after.commands - before.commands;
     assert.ok(!usesRedis || commands >= result.count, `Redis ran only ${commands} commands`);
     return { ...result, redisCpu: after.cpu - before.cpu };
@@ -91,7 +91,9 @@ export class Rig {
   }
 
   async #countKeys() {
-    const sizes = await Promise.all(this.#admins.map((admin) => admin.dbsize()));
+    const count = async (admin) =>
+      (await admin.dbsize()) - (await admin.keys(`${SIGN_OF_LIFE}*`)).length;
+    const sizes = await Promise.all(this.#admins.map(count));
     return sizes.reduce((a, b) => a + b);
   }
 

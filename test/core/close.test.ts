@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { onRedis } from '../stores/on-redis.js';
 import { describeWithRedis } from '../support/redis-server.js';
+import { storedKeys } from '../support/stored.js';
 import { gate, rejection, until } from '../support/wait.js';
 import { memoryLocker, track, withFakeClock } from './in-memory.js';
 
@@ -69,7 +70,7 @@ describeWithRedis('close on Redis', () => {
       await locker.lock(`force ${force}`);
       await locker.close({ drainMs: 0, force });
     }
-    expect(await client.keys('*')).to.deep.equal(['shop:RedisLock:force false']);
+    expect(await storedKeys(client)).to.deep.equal(['shop:RedisLock:force false']);
   });
 
   it('undoes the acquires that were on their way, then closes what it opened', async () => {
@@ -78,7 +79,7 @@ describeWithRedis('close on Redis', () => {
     const attempts = Array.from({ length: 40 }, (_, i) => rejection(locker.lock(`k${i}`)));
     await locker.close();
     for (const error of await Promise.all(attempts)) expect(error.code).to.equal('LOCK_CLOSED');
-    expect(await redis.admin.keys('*')).to.deep.equal([]);
+    expect(await storedKeys(redis.admin)).to.deep.equal([]);
     await until(async () => !String(await redis.admin.client('LIST')).includes('name=ours'));
   });
 });

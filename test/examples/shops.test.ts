@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import type { Redis } from 'ioredis';
 import { createLocker, type Locker } from '../../src/index.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
+import { countKeys } from '../support/stored.js';
 import { until } from '../support/wait.js';
 import { Program, send } from './program.js';
 
@@ -54,7 +55,7 @@ for (const file of ['examples/express-shop.js', 'examples/koa-shop.js']) {
         [200, { done: 'order', keys: [`${PREFIX}order:42`] }],
         ...Array(19).fill([429, { code: 'LOCK_BUSY', errorMsg: '操作过于频繁，请稍后再试!' }]),
       ]);
-      await until(async () => (await redis.dbsize()) === 0);
+      await until(async () => (await countKeys(redis)) === 0);
     });
 
     it('lets a payment wait for its turn', async () => {

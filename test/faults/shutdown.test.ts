@@ -40,7 +40,8 @@ describeWithRedis('shutdown with holders and waiters', () => {
     const holders = await holdEveryKind(rig.locker, 'held');
     await rig.locker.close({ drainMs: DRAIN_MS });
     rig.expectLosses();
-    await until(() => rig.proxy.connections === (rig.client ? 1 : 0));
+    // One connection stays until the work has ended, as the sign that the holders are alive.
+    await until(() => rig.proxy.connections === (rig.client ? 2 : 1));
     for (const { lock, finish } of holders) {
       expect(await rig.admin.exists(...lock.keys)).to.equal(lock.keys.length);
       await finish();

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { storedKeys } from '../support/stored.js';
 import { rejection, until } from '../support/wait.js';
 import { LEASE_MS } from './support/jvm.js';
 import { DIRECTIONS } from './support/sides.js';
@@ -13,7 +14,7 @@ describeEachVersion('a plain lock', (world) => {
       const held = await world[holder].tryLock('a');
       expect(await world[other].tryLock('a')).to.equal(null);
 
-      expect(await world.redis.keys('*')).to.deep.equal(['a']);
+      expect(await storedKeys(world.redis)).to.deep.equal(['a']);
       expect(await world.redis.hvals('a')).to.deep.equal(['1']);
       expect((await world.redis.hkeys('a'))[0]).to.match(OWNER);
       expect(await world.redis.pttl('a')).to.be.within(LEASE_MS / 2, LEASE_MS);

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { storedKeys } from '../support/stored.js';
 import { LEASE_MS } from './support/jvm.js';
 import { asleep, WAIT_MS, woken } from './support/waking.js';
 import { describeEachVersion } from './support/world.js';
@@ -28,7 +29,7 @@ describeEachVersion("Java's locks", (world) => {
       const waiter = await asleep(world.redis, () => world.java.tryLock('a', terms));
       await woken(waiter, async () => expect(await world.locker.forceUnlock('a')).to.equal(true));
       expect(await thread.isHeld('a', kind)).to.equal(false);
-      expect(await world.redis.keys('*')).to.deep.equal(['a']);
+      expect(await storedKeys(world.redis)).to.deep.equal(['a']);
     });
   }
 
@@ -48,7 +49,7 @@ describeEachVersion("Java's locks", (world) => {
     await thread.tryLock('a', { kind: 'read' });
     expect(await world.locker.inspect('a')).to.include({ kind: 'write' });
     expect(await world.locker.forceUnlock('a')).to.equal(true);
-    expect(await world.redis.keys('*')).to.deep.equal([]);
+    expect(await storedKeys(world.redis)).to.deep.equal([]);
   });
 
   it('a member of a MultiLock is inspected and forced by itself', async () => {

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { running } from '../faults/scripts.js';
 import { FaultProxy } from '../support/proxy.js';
 import { rejection } from '../support/wait.js';
 import { OLDEST } from './support/build.js';
@@ -17,7 +18,7 @@ describeEachVersion('an acquire whose reply is lost', (world) => {
     const locker = world.newLocker({ redis: proxy.url });
     // The first use loads the script, and its NOSCRIPT must not be the reply that is dropped.
     await locker.withLock('a', () => {});
-    const [lock] = await Promise.all([locker.lock('a'), proxy.dropNextReply()]);
+    const [lock] = await Promise.all([locker.lock('a'), proxy.dropNextReply(running('acquire'))]);
     expect(await world.redis.hvals('a')).to.deep.equal(['1']);
     expect(await world.java.tryLock('a')).to.equal(null);
     expect(await lock.unlock()).to.equal(true);

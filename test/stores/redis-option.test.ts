@@ -8,6 +8,7 @@ import { idempotent, lockAction } from '../../src/adapters/express/index.js';
 import { createLocker } from '../../src/index.js';
 import { aRedis } from '../../src/options/redis.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
+import { storedKeys } from '../support/stored.js';
 import { rejection, until } from '../support/wait.js';
 
 const PASSWORDS = ['hunter%2', 'hunter%zz', 'hun#ter', 'hun/ter', 'hun?ter', '123/hunter'];
@@ -107,7 +108,7 @@ describeWithRedis('the redis option takes', () => {
     const admin = server.client({ password, db: 3 });
     for (const lazyConnect of [false, true]) {
       const locker = createLocker({ redis: { ...redis, lazyConnect } });
-      const keys = await locker.withLock('k', () => admin.keys('*'));
+      const keys = await locker.withLock('k', () => storedKeys(admin));
       expect(keys).to.deep.equal(['app:RedisLock:k']);
       expect(await admin.client('LIST')).to.contain('name=ours');
       await locker.close();
