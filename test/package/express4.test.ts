@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { send } from '../examples/program.js';
 import { describeWithRedis } from '../support/redis-server.js';
+import { waitedChannels } from '../support/stored.js';
 import { until } from '../support/wait.js';
 import { useDeployment } from './deployment.js';
 import { bin, codeBlocks, exec, freshProject, INSTALL_TIMEOUT_MS } from './install.js';
@@ -83,7 +84,7 @@ describeWithRedis('a plain JavaScript project on Express 4 and ioredis 5', funct
     const redis = deployment.server.client();
     await deployment.locker.lock('pay:2');
     const waiter = send('POST', `${url}/pay/2`);
-    await until(async () => (await redis.pubsub('CHANNELS')).length);
+    await until(async () => (await waitedChannels(redis)).length);
     const holder = send('POST', `${url}/pay/1`);
     await until(() => isHeld('pay:1'));
 

@@ -4,19 +4,25 @@ import { expect } from 'chai';
 import supertest from 'supertest';
 import { describeWithRedis } from '../support/redis-server.js';
 import { useDeployment } from './deployment.js';
-import { bin, codeBlocks, exec, freshProject, INSTALL_TIMEOUT_MS } from './install.js';
+import { bin, codeBlocks, exec, freshProject, INSTALL_TIMEOUT_MS, tarball } from './install.js';
 
 const FRAMEWORKS = ['express', 'koa', 'fastify', 'hono', '@nestjs'];
 
-for (const [entry, folder] of Object.entries({ fastify: 'fastify5', hono: 'hono4' })) {
-  describeWithRedis(`a strict TypeScript project with reqlock/${entry}`, function () {
+const PROJECTS = [
+  { title: 'Fastify 5', entry: 'fastify', folder: 'fastify5', newer: [] },
+  { title: 'Hono 4', entry: 'hono', folder: 'hono4', newer: [] },
+  { title: 'Hono 5', entry: 'hono', folder: 'hono4', newer: ['hono@5', '@hono/node-server@2.2'] },
+];
+
+for (const { title, entry, folder, newer } of PROJECTS) {
+  describeWithRedis(`a strict TypeScript project on ${title}`, function () {
     this.timeout(INSTALL_TIMEOUT_MS);
     const deployment = useDeployment();
     let project: string;
     let compiled: string;
 
     before(async () => {
-      project = await freshProject(folder);
+      project = await freshProject(folder, tarball(), ...newer);
       // Each block of the page starts with its file's name.
       for (const code of codeBlocks(`docs/${entry}.md`, 'ts')) {
         writeFileSync(join(project, /^\/\/ (\S+)/.exec(code)![1]!), code);

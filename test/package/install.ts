@@ -56,12 +56,32 @@ export async function gitUrl() {
   return `git+${pathToFileURL(copy)}`;
 }
 
-/** Copies a folder of projects/ out of the checkout, and installs reqlock into it. */
-export async function freshProject(name: string, source = tarball()) {
+/** Copies a folder of projects/ out of the checkout, and installs reqlock and `others` into it. */
+export async function freshProject(name: string, source = tarball(), ...others: string[]) {
   const project = mkdtempSync(join(scratch, `${name}-`));
   cpSync(join('test/package/projects', name), project, { recursive: true });
-  await exec(project, 'npm', 'install', '--prefer-offline', '--no-audit', await source);
+  await install(project, await source, ...others);
   return project;
+}
+
+export function install(project: string, ...packages: string[]) {
+  return exec(project, 'npm', 'install', '--prefer-offline', '--no-audit', ...packages);
+}
+
+/**
+ * Makes a copy of the checkout in which a project's packages hide those of the same names, so that
+ * the checkout's own tests run on other versions.
+ */
+export function checkoutOn(project: string) {
+  const outer = mkdtempSync(join(scratch, 'versions-'));
+  const copy = join(outer, 'checkout');
+  const filter = (path: string) => !path.endsWith('node_modules');
+  for (const path of [...SOURCES, ...BUILD_INPUTS, 'test', '.mocharc.json']) {
+    cpSync(path, join(copy, path), { recursive: true, filter });
+  }
+  symlinkSync(resolve('node_modules'), join(outer, 'node_modules'));
+  symlinkSync(join(project, 'node_modules'), join(copy, 'node_modules'));
+  return copy;
 }
 
 export function codeBlocks(markdownFile: string, language: 'js' | 'ts') {

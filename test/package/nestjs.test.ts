@@ -4,19 +4,31 @@ import { expect } from 'chai';
 import supertest from 'supertest';
 import { describeWithRedis } from '../support/redis-server.js';
 import { useDeployment } from './deployment.js';
-import { bin, codeBlocks, freshProject, INSTALL_TIMEOUT_MS } from './install.js';
+import { bin, codeBlocks, freshProject, INSTALL_TIMEOUT_MS, tarball } from './install.js';
 
 const post = (url: string, body?: object) =>
   supertest(url).post('').set('Idempotency-Key', 'a').send(body);
 
-describeWithRedis('a strict TypeScript project with reqlock/nestjs', function () {
+const NEST = ['common', 'core', 'platform-express', 'platform-fastify', 'testing'];
+
+for (const major of [11, 12]) {
+  describeWithRedis(`a strict TypeScript project on NestJS ${major}`, function () {
+    describeProject.call(this, major);
+  });
+}
+
+function describeProject(this: Mocha.Suite, major: number) {
   this.timeout(INSTALL_TIMEOUT_MS);
   const deployment = useDeployment();
   let project: string;
   let compiled: string;
 
   before(async () => {
-    project = await freshProject('nestjs');
+    project = await freshProject(
+      'nestjs',
+      tarball(),
+      ...NEST.map((name) => `@nestjs/${name}@${major}`),
+    );
     // Each block of the page starts with its file's name.
     for (const code of codeBlocks('docs/nestjs.md', 'ts')) {
       writeFileSync(join(project, /^\/\/ (\S+)/.exec(code)![1]!), code);
@@ -86,4 +98,4 @@ describeWithRedis('a strict TypeScript project with reqlock/nestjs', function ()
     expect((await post(`${url}/orders/007/pay`)).status).to.equal(429);
     expect((await post(`${url}/orders/8/pay`)).body).to.eql({ paid: 8 });
   });
-});
+}

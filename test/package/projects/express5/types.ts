@@ -2,7 +2,7 @@
 import express from 'express';
 import type { NextFunction, Request, RequestHandler, Response } from 'express';
 import { createLocker, isLockError, type Lock, type LockError } from 'reqlock';
-import { lockAction, lockRoutes, type LockRoute } from 'reqlock/express';
+import { idempotent, lockAction, lockRoutes, type LockRoute } from 'reqlock/express';
 import { instrument } from 'reqlock/opentelemetry';
 
 type Same<A, B> =
@@ -26,6 +26,7 @@ app.post(
       return `order:${req.params.id}`;
     },
     skip: (req) => typeOf(req.path).is<string>() === undefined,
+    permits: (req) => Number(typeOf(req.path).is<string>()),
     errorMsg: (req) => `${typeOf(req.path).is<string>()}`,
     fallback: (req, res, next, error) => {
       typeOf(req.path).is<string>();
@@ -44,6 +45,10 @@ app.get('/orders/:id', lockAction(locker, { key: 'order:<params.id>' }), (req, r
   typeOf(req.params.id).is<string>();
   // @ts-expect-error -- The route has no such parameter.
   res.json(req.params.other);
+});
+
+app.post('/orders', idempotent(locker, { scope: (req) => req.path }), (req, res) => {
+  typeOf(res.locals.idempotency?.key).is<string | undefined>();
 });
 
 // The wrapper form.
@@ -93,6 +98,8 @@ app.use((error: unknown, req: Request, res: Response, next: NextFunction) =>
 
 // @ts-expect-error -- It is timeOut.
 lockAction(locker, { key: 'a', timeout: 1 });
+// @ts-expect-error -- It gives a number.
+lockAction(locker, { permits: () => 'all' });
 // @ts-expect-error -- It is fallback.
 lockRoutes(locker, [{ path: '/', fallbackMethod: plain }]);
 // @ts-expect-error -- Only the manual API takes a signal.

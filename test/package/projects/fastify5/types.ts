@@ -26,6 +26,7 @@ app.post<Pay>(
       idempotent(locker, { scope: (request) => typeOf(request.params.id).is<string>() }),
       lockAction(locker, {
         key: (request) => typeOf(request.body.amount).is<number>(),
+        permits: (request) => typeOf(request.body.amount).is<number>().length,
         fallback: (_request, reply, error) => {
           typeOf(error).is<LockError>();
           return reply.send({ paid: 0 });
@@ -35,6 +36,7 @@ app.post<Pay>(
   },
   async (request) => {
     typeOf(request.lock).is<Lock | undefined>();
+    typeOf(request.idempotency?.key).is<string | undefined>();
     return { paid: request.body.amount };
   },
 );
@@ -125,5 +127,7 @@ await http2.register(lockRoutes(locker, []));
 
 // @ts-expect-error -- It is timeOut.
 lockAction(locker, { timeout: 1 });
+// @ts-expect-error -- It gives a number.
+lockAction(locker, { permits: () => 'all' });
 // @ts-expect-error -- It needs a scope.
 idempotent(locker, {});

@@ -19,15 +19,11 @@ const shared = lockAction(locker, { key: (c) => typeOf(c.req.path).is<string>() 
 declare function whenBusy(c: Context<Env>): Response;
 
 export const app = new Hono<Env>()
-  .use(
-    lockRoutes<Context<Env>>(locker, [
-      { path: '/', key: (c) => typeOf(c.get('user').id).is<number>() },
-    ]),
-  )
   .use(idempotent(locker, { scope: (c: Context<Env>) => typeOf(c.var.user.id).is<number>() }))
   // The handler after the lock keeps its variables, its parameters and its validated input.
   .post('/orders/:id', validOrder, lockAction(locker, { key: 'order:<params.id>' }), (c) => {
     typeOf(c.get('lock')).is<Lock | undefined>();
+    typeOf(c.get('idempotency')?.key).is<string | undefined>();
     typeOf(c.var.user.id).is<number>();
     typeOf(c.req.param('id')).is<string>();
     return c.json({ paid: c.req.valid('json').amount }, 201);
@@ -42,6 +38,7 @@ export const app = new Hono<Env>()
     '/inline/:id',
     lockAction<Context<Env, '/inline/:id'>>(locker, {
       key: (c) => typeOf(c.var.user.id).is<number>() + c.req.param('id'),
+      permits: (c) => typeOf(c.var.user.id).is<number>().length,
       fallback: (c, next, error) => (typeOf(error).is<LockError>() ? c.text('Later', 202) : next()),
     }),
     (c) => c.json({ id: c.req.param('id') }),
@@ -56,6 +53,10 @@ export const app = new Hono<Env>()
       c.json({ user: c.var.user.id, id: c.req.param('id') }),
     ),
   );
+lockRoutes<Context<Env>>(app, locker, [
+  { path: '/', key: (c) => typeOf(c.get('user').id).is<number>() },
+]);
+lockRoutes(new Hono().basePath('/api'), locker, [{ path: '/', key: (c) => c.req.path }]);
 new Hono().use(shared).get('/', lockAction(locker), (c) => c.text('ok'));
 
 // The RPC client sees the routes as it would without their locks.
@@ -75,5 +76,9 @@ typeOf(wrapped.user).is<number>();
 
 // @ts-expect-error -- It is timeOut.
 lockAction(locker, { timeout: 1 });
+// @ts-expect-error -- It gives a number.
+lockAction(locker, { permits: () => 'all' });
+// @ts-expect-error -- A table mounts itself.
+app.use(lockRoutes(locker, []));
 // @ts-expect-error -- A fallback returns a Response.
 lockAction(locker, { fallback: () => ({ queued: true }) });

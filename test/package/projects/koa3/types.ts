@@ -3,7 +3,7 @@ import Router, { type RouterContext, type RouterMiddleware } from '@koa/router';
 import { Cluster, Redis } from 'ioredis';
 import Koa, { type Context, type Next } from 'koa';
 import { createLocker, LockAction, type Lock, type LockError } from 'reqlock';
-import { lockAction, lockRoutes } from 'reqlock/koa';
+import { idempotent, lockAction, lockRoutes } from 'reqlock/koa';
 
 type Same<A, B> =
   (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
@@ -23,6 +23,7 @@ new Router().post(
       typeOf(ctx.path).is<string>();
       return `order:${ctx.params.id}`;
     },
+    permits: (ctx) => Number(typeOf(ctx.path).is<string>()),
     fallback: (ctx, next, error) => {
       typeOf(ctx.status).is<number>();
       typeOf(next).is<Next>();
@@ -34,6 +35,9 @@ new Router().post(
     typeOf(ctx.params).is<Record<string, string>>();
   },
 );
+new Router().post('/orders', idempotent(locker, { scope: (ctx) => ctx.path }), (ctx) => {
+  typeOf(ctx.state.idempotency?.key).is<string | undefined>();
+});
 new Koa().use(
   lockRoutes(locker, [{ path: '/', key: (ctx) => `${typeOf(ctx.path).is<string>()}` }]),
 );
@@ -93,6 +97,11 @@ class Orders {
     return order.id;
   }
 
+  @LockAction(locker, { key: 'exports', permits: (plan: { seats: number }) => plan.seats })
+  async export(plan: { seats: number }) {
+    return plan.seats;
+  }
+
   // @ts-expect-error -- Its callers would not expect a promise.
   @LockAction(locker)
   count() {
@@ -103,6 +112,8 @@ typeOf(await new Orders().update({ id: 1 })).is<number>();
 
 // @ts-expect-error -- It is timeOut.
 lockAction(locker, { key: 'a', timeout: 1 });
+// @ts-expect-error -- It gives a number.
+lockAction(locker, { permits: () => 'all' });
 // @ts-expect-error -- It is key.
 LockAction(locker, { value: 'a' });
 // @ts-expect-error -- It is 'seconds'.

@@ -1,5 +1,5 @@
 import type { LockError } from 'reqlock';
-import { Idempotent, LockAction, ReqlockModule } from 'reqlock/nestjs';
+import { CurrentIdempotency, Idempotent, LockAction, ReqlockModule } from 'reqlock/nestjs';
 import type { IdempotentOptions, LockActionOptions } from 'reqlock/nestjs';
 
 interface SignedIn {
@@ -8,10 +8,12 @@ interface SignedIn {
 
 export const forRoute: LockActionOptions = {
   key: ({ user }: SignedIn) => user.id,
+  permits: ({ user }: SignedIn) => user.id.length,
   fallback: (id: number, error: LockError) => [id, error.code],
 };
 export const forMethod = LockAction({ key: (from: string, to: string) => [from, to] });
 export const once: IdempotentOptions = { scope: ({ user }: SignedIn) => user.id };
+export const parameter: ParameterDecorator = CurrentIdempotency();
 export const configured = ReqlockModule.forRootAsync({
   inject: ['URL'],
   useFactory: async (redis: string) => ({ redis }),
@@ -21,6 +23,8 @@ export const configured = ReqlockModule.forRootAsync({
 LockAction({ timeout: 5 });
 // @ts-expect-error -- a key is text or a number
 LockAction({ key: ({ user }: SignedIn) => user });
+// @ts-expect-error -- permits is a number
+LockAction({ permits: () => 'all' });
 // @ts-expect-error -- scope is required
 Idempotent({});
 // @ts-expect-error -- there is no such store

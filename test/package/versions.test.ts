@@ -1,0 +1,96 @@
+import { writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { expect } from 'chai';
+import { describeWith } from '../support/programs.js';
+import { checkoutOn, exec, freshProject, install, INSTALL_TIMEOUT_MS } from './install.js';
+import { describeWebApp } from './web-behaviour.js';
+import { useWebServer, withWebApp } from './web-server.js';
+
+const MOCHA = resolve('node_modules/mocha/bin/mocha.js');
+
+/** Runs tests of the checkout, and of the table of endings those on `stacks`. */
+async function expectToPass(checkout: string, node: string, stacks: string, ...args: string[]) {
+  const table = [`ENDINGS=stack=${stacks}`, node, MOCHA, 'test/endings/endings.test.ts'];
+  expect(await exec(checkout, 'env', ...table, ...args)).to.match(/ [1-9]\d\d+ passing/);
+}
+
+describeWith('redis-server', 'node-22')('Hono 5 and NestJS 12, on Node 22', function () {
+  this.timeout(INSTALL_TIMEOUT_MS);
+  let project: string;
+
+  before(async () => (project = withWebApp(await freshProject('newest'))));
+
+  it('pass the table of endings, and the tests of their adapters', async () => {
+    const stacks = 'hono,nest-express,nest-fastify';
+    await expectToPass(checkoutOn(project), 'node-22', stacks, 'test/{hono,nestjs}/*.test.ts');
+  });
+
+  describe('with @hono/node-server 2.2', () => {
+    const server = useWebServer(() => ({ project, command: ['node-22', 'main.js'] }));
+    describeWebApp(server, 'fetch');
+    describeWebApp(server, 'hono');
+  });
+});
+
+describeWith('redis-server', 'node-20.5')('Hono 4.8 and Fastify 5.0', function () {
+  this.timeout(INSTALL_TIMEOUT_MS);
+  let project: string;
+
+  before(async () => (project = withWebApp(await freshProject('oldest'))));
+
+  it('pass the table of endings', async () => {
+    await expectToPass(checkoutOn(project), process.execPath, 'hono,fastify');
+  });
+
+  it('hold a lock for a Fastify handler on Node 20.5, which reports no handler', async () => {
+    // Mocha needs a later Node, and the long run of the table does without it.
+    const settings = ['ENDINGS=stack=fastify', 'ENDINGS_SEED=1', 'ENDINGS_SECONDS=10'];
+    const command = ['node-20.5', '--loader', 'tsx', 'test/endings/run.ts'];
+    const report = await exec(checkoutOn(project), 'env', ...settings, ...command);
+    expect(report).to.match(/ [1-9]\d+ cells in \d+ s, and 0 failed/);
+  });
+
+  describe('with @hono/node-server 1.14.1', () => {
+    const server = useWebServer(() => ({ project, command: [process.execPath, 'main.js'] }));
+    describeWebApp(server, 'fetch');
+    describeWebApp(server, 'hono');
+  });
+
+  describe('beside Hono 4.7', () => {
+    before(() => install(project, 'hono@4.7', 'express@5'));
+
+    function run(code: string) {
+      const start = `import { createLocker } from 'reqlock';
+        const locker = createLocker({ store: 'memory' });`;
+      writeFileSync(join(project, 'set-up.js'), start + code);
+      return exec(project, process.execPath, 'set-up.js');
+    }
+
+    it('each function of reqlock/hono refuses that version at set-up', async () => {
+      const printed = await run(`
+        import { Hono } from 'hono';
+        import { idempotent, lockAction, lockRoutes } from 'reqlock/hono';
+        for (const setUp of [
+          () => idempotent(locker, { scope: 'shop' }),
+          () => lockAction(locker),
+          () => lockRoutes(new Hono(), locker, []),
+        ]) {
+          try { setUp(); } catch (error) { console.log(error.code, error.message); }
+        }`);
+      const refusals = printed.match(/^LOCK_CONFIG_INVALID .*needs Hono 4\.8 or later/gm);
+      expect(refusals, printed).to.have.length(3);
+    });
+
+    it('reqlock still installs, and serves Express', async () => {
+      const printed = await run(`
+        import express from 'express';
+        import { lockAction } from 'reqlock/express';
+        const app = express().use(lockAction(locker, { key: 'a' }), (req, res) => res.json(res.locals.lock.keys));
+        const server = app.listen(0, '127.0.0.1', async () => {
+          console.log(await (await fetch('http://127.0.0.1:' + server.address().port)).text());
+          server.close().closeAllConnections();
+        });`);
+      expect(printed).to.match(/^\[".*:a"\]\n$/);
+    });
+  });
+});
