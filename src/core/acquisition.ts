@@ -149,6 +149,10 @@ export class Acquisition {
     const { policy, cancellation } = this;
     const { store, queues } = this.#host;
     const outer = findOuter(this.#host, this.caller.scope, key);
+    // A waiting writer keeps new readers out, but it waits for this one's outer read to end.
+    if (!outer && KINDS[policy.kind].isReadOnly && this.#host.scopes.isReading(key)) {
+      return store.acquire({ ...this.#newClaim(key, deadline), skipsTurn: true });
+    }
     if (!outer && policy.waitMs === 0) return store.acquire(this.#newClaim(key, deadline));
     const wait = {
       newClaim: () => this.#newClaim(key, deadline),
