@@ -64,7 +64,11 @@ export default defineConfig(
     files: ['{test,examples}/**/*.{ts,mts,cts}'],
     extends: [tseslint.configs.recommended],
     // Chai's assertions, such as `.to.be.true`, are bare expressions.
-    rules: { '@typescript-eslint/no-unused-expressions': 'off' },
+    rules: {
+      '@typescript-eslint/no-unused-expressions': 'off',
+      // Express knows an error handler by the number of its parameters.
+      '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_' }],
+    },
   },
   { files: ['test/**'], languageOptions: { globals: globals.mocha } },
   {

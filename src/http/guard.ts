@@ -71,7 +71,8 @@ export class Guard<Subject, Fallback> {
     // A request that the action lets through unlocked is not this guard's to drop.
     if (decision !== RUN_UNLOCKED && isOver(binding)) {
       if (cameTooLate) this.engine.events.warn(this.action.policy.name, TOO_LATE);
-      if (decision.step === 'run') void decision.held?.unlock();
+      // Nothing has run, so an idempotency key is free again too.
+      if (decision.step === 'run') void decision.held?.replaceWith(undefined);
       return DROP;
     }
     return decision.step === 'reject' && this.#mayProceed(decision.error) ? RUN_UNLOCKED : decision;

@@ -4,6 +4,7 @@ import { inspect } from 'node:util';
 import { expect } from 'chai';
 import { FaultProxy } from '../support/proxy.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
+import { countKeys } from '../support/stored.js';
 import { until } from '../support/wait.js';
 import type { Handler } from './support/frameworks.js';
 import { onEachFramework, paused, type Site } from './support/site.js';
@@ -63,7 +64,7 @@ describeWithRedis('HTTP on Redis', () => {
       expect(refused.text + JSON.stringify(refused.headers)).not.to.match(/shop|RedisLock|order/);
       resume();
       await answer;
-      await until(async () => (await admin.dbsize()) === 0);
+      await until(async () => (await countKeys(admin)) === 0);
     });
 
     it('give no false 429 to a client that sends again the moment it has a response', async () => {
@@ -180,7 +181,7 @@ describeWithRedis('HTTP on Redis', () => {
         await site.locker.inspect('connected');
         proxy.delayMs = 3;
         expect([(await site.send()).status, site.ran]).to.eql([503, []]);
-        await until(async () => (await admin.dbsize()) === 0);
+        await until(async () => (await countKeys(admin)) === 0);
       } finally {
         await proxy.stop();
       }

@@ -6,6 +6,7 @@ import type { LockerOptions } from '../../src/index.js';
 import type { Handler } from '../http/support/frameworks.js';
 import { onEachFramework, paused, type Site, type Suite } from '../http/support/site.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
+import { storedKeys } from '../support/stored.js';
 import { aborted, until } from '../support/wait.js';
 import { createOrder, expectReplayOf, inspectKey, post, serveOrders } from './support.js';
 import { untilRecorded, verdict, verdicts } from './support.js';
@@ -37,7 +38,11 @@ describeWithRedis('idempotent on Redis', () => {
     await admin.slowlog('RESET');
     await work();
     const log = (await admin.slowlog('GET', 128)) as [number, number, number, string[], string][];
-    const sent = log.filter(([, , , , address]) => address.startsWith(server.host));
+    // A locker's sign of life is sent by the clock, and not for a request.
+    const isSignOfLife = (args: string[]) => /^ping$|reqlock:process:/i.test(args.join(' '));
+    const sent = log.filter(
+      ([, , , args, from]) => from.startsWith(server.host) && !isSignOfLife(args),
+    );
     return sent.map(([, , , [name]]) => name!.toLowerCase()).filter((name) => name !== 'slowlog');
   }
 
@@ -79,7 +84,7 @@ describeWithRedis('idempotent on Redis', () => {
         body: { card: 'secret' },
       });
       const stored = async () => {
-        const [key, ...others] = await admin.keys('*');
+        const [key, ...others] = await storedKeys(admin);
         expect(others).to.be.empty;
         return JSON.stringify([key, await admin.hgetall(key!)]);
       };

@@ -39,12 +39,12 @@ type Watched = Request & { [CHECKPOINTS]?: Checkpoint[] };
 const watchedApps = new WeakMap<object, [stack: Layer[], length: number][]>();
 
 /**
- * Express sets `req.next` in each router that a request enters, and `req.route` in each route. Only
+ * Express sets `req.params` before each function of a router, and `req.route` in each route. Only
  * these show a sub-application, or a router that some function calls.
  */
-const ENTERED = { next: enteredAccessor(), route: enteredAccessor() };
+const ENTERED = { params: enteredAccessor(false), route: enteredAccessor(true) };
 
-function enteredAccessor(): PropertyDescriptor {
+function enteredAccessor(isRoute: boolean): PropertyDescriptor {
   const slot = Symbol('reqlock.entered');
   return {
     configurable: true,
@@ -54,7 +54,7 @@ function enteredAccessor(): PropertyDescriptor {
     },
     set(this: Request & Record<symbol, unknown>, value: unknown) {
       this[slot] = value;
-      if (value) watchReached(this.app, typeof value === 'object' ? (value as Route) : undefined);
+      watchReached(this.app, isRoute ? (value as Route) : undefined);
     },
   };
 }
@@ -67,8 +67,8 @@ export function markAsGuard<Guard extends object>(middleware: Guard): Guard {
 export function watchLayers(req: Watched, checkpoint?: Checkpoint): void {
   if (!req[CHECKPOINTS]) {
     req[CHECKPOINTS] = [];
-    const { next, route } = req as { next?: unknown; route?: unknown };
-    Object.assign(Object.defineProperties(req, ENTERED), { next, route });
+    const { params, route } = req as { params: unknown; route?: unknown };
+    Object.assign(Object.defineProperties(req, ENTERED), { params, route });
   }
   if (checkpoint) req[CHECKPOINTS].push(checkpoint);
 }

@@ -23,12 +23,14 @@ export class FetchBinding {
   /** Set if the Response is all that shows when the response is done. */
   protected readonly webExchange: WebExchange | undefined;
   readonly #raw: Request;
+  readonly #silenceMs: number;
 
   /** All guards of the request get the same `owner`. A server may offer a `connection` to watch. */
-  constructor(raw: Request, owner: object, connection?: Exchange) {
+  constructor(raw: Request, owner: object, silenceMs: number, connection?: Exchange) {
     this.request = GuardedRequest.of(owner);
     this.exchange = connection ?? (this.webExchange = new WebExchange(raw));
     this.#raw = raw;
+    this.#silenceMs = silenceMs;
   }
 
   loadBody(need: BodyNeed): Promise<void> {
@@ -81,10 +83,9 @@ export class FetchBinding {
   protected async pass(response: Response): Promise<Response> {
     const observers: BodyObserver[] = [this.copy, this.webExchange].filter((each) => !!each);
     const isStream = givenBody(response) instanceof ReadableStream;
-    const sent = await followResponse(response, observers, isStream);
-    if (this.exchange.method !== 'HEAD' || !sent.body) return sent;
+    const sent = await followResponse(response, observers, { isStream, unreadMs: this.#silenceMs });
     // A server may drop the body for HEAD without cancelling it.
-    await this.webExchange?.ended('complete');
+    if (this.exchange.method === 'HEAD') await this.webExchange?.ended('complete');
     return sent;
   }
 

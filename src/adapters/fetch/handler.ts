@@ -36,7 +36,11 @@ export function guarded(guard: Guard<Call, Handler>, handler: Handler): Handler 
     const params = (await context?.params) ?? request.params;
     return await serve(
       guard,
-      new HandlerBinding({ args, params }, () => handler.apply(this, args)),
+      new HandlerBinding(
+        { args, params },
+        () => handler.apply(this, args),
+        guard.patience.silenceMs,
+      ),
     );
   };
 }
@@ -45,8 +49,8 @@ class HandlerBinding extends FetchBinding implements Binding<Call, Handler> {
   readonly subject: Call;
   readonly #handler: () => unknown;
 
-  constructor(call: Call, handler: () => unknown) {
-    super(call.args[0], call.args[0]);
+  constructor(call: Call, handler: () => unknown, silenceMs: number) {
+    super(call.args[0], call.args[0], silenceMs);
     this.subject = call;
     this.#handler = handler;
   }

@@ -50,7 +50,7 @@ export function serveRequest(
   next: Next,
   handler?: Handler,
 ): Promise<unknown> {
-  return serve(guard, new HonoBinding(c, nodeOf(c), next, handler));
+  return serve(guard, new HonoBinding(c, next, handler, guard.patience.silenceMs));
 }
 
 /**
@@ -66,13 +66,9 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
   #wireCopy: NodeCapture | undefined;
   #isSentByHandler = false;
 
-  constructor(
-    c: Context,
-    node: NodeBindings | undefined,
-    next: Next,
-    handler: Handler | undefined,
-  ) {
-    super(c.req.raw, c, node && NodeExchange.of(node.incoming, node.outgoing));
+  constructor(c: Context, next: Next, handler: Handler | undefined, silenceMs: number) {
+    const node = nodeOf(c);
+    super(c.req.raw, c, silenceMs, node && NodeExchange.of(node.incoming, node.outgoing));
     this.subject = c;
     this.#node = node;
     this.#next = next;
@@ -178,7 +174,7 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     if (this.#isSentByHandler && this.#node) return;
     // Compression makes a stream of any body, and hides the stream of a job.
     const isEncoded = body instanceof ReadableStream && response.headers.has('content-encoding');
-    const source = isEncoded && handlerBodies.has(c) ? handlerBodies.get(c) : body;
+    const source = isEncoded && (handlerBodies.has(c) || c.error) ? handlerBodies.get(c) : body;
     const stream = source instanceof ReadableStream && !isByteStream(source) ? source : undefined;
     if (stream) followStreamCallback(stream, exchange);
 

@@ -4,6 +4,7 @@ import { isObservable, lastValueFrom } from 'rxjs';
 import type { Engine } from '../../core/engine.js';
 import { configError } from '../../errors.js';
 import type { Binding } from '../../http/binding.js';
+import { isThenable } from '../../http/guarded-request.js';
 import type { NodeBinding } from '../../http/node/node-binding.js';
 import type { RequestWork } from '../../http/request-work.js';
 import { withLockAt, type Instance, type Method } from '../../action/method.js';
@@ -112,10 +113,15 @@ export class RouteCall {
   /** Calls the application's handler. It settles when the handler's work has ended. */
   async runHandler(handler: Method, self: Instance, args: unknown[]): Promise<unknown> {
     const own = withLockAt(args.slice(0, -1), this.method.lockArg, this.lock);
-    const run = async (): Promise<unknown> => {
-      const result = await handler.apply(self, own);
-      // Nest unsubscribes when the client leaves, while a promise behind the Observable works on.
-      return isObservable(result) && !this.isSse ? await lastValueFrom(result) : result;
+    // Nest unsubscribes when the client leaves, while a promise behind the Observable works on.
+    const drain = (result: unknown): unknown =>
+      isObservable(result) && !this.isSse ? lastValueFrom(result) : result;
+    // It is not async, because a handler that returns no promise may answer from a callback.
+    const run = (): unknown => {
+      const result = handler.apply(self, own);
+      return result !== this.response && isThenable(result)
+        ? Promise.resolve(result).then(drain)
+        : drain(result);
     };
     // After a timeout's answer, an idempotency key is free or done.
     if (this.claim === 'locked' && this.watch.exchange.isAnswered) throw new Stop();

@@ -47,8 +47,7 @@ export class NodeCapture implements ResponseCapture {
       if (!res.headersSent) this.#noteHead(Number(args[0]), args[2] ?? args[1]);
       return writeHead.apply(res, args);
     };
-    // While the copy has room, the body is taken as fast as it comes, even if no client reads it.
-    methods.write = (...args) => this.#write(write, args, false) || this.#wantsMore;
+    methods.write = (...args) => this.#write(write, args, false) || this.#takesAllAtOnce;
     methods.end = (...args) => this.#write(end, args, true);
   }
 
@@ -76,6 +75,17 @@ export class NodeCapture implements ResponseCapture {
 
   get #wantsMore(): boolean {
     return !this.#isWhole && this.#copy.hasRoom;
+  }
+
+  /**
+   * A body that is made already is taken as fast as it comes, even if no client reads it. Any other
+   * stream gets the true answer, as a pipeline takes a 'drain' that it has not waited for as the end.
+   */
+  get #takesAllAtOnce(): boolean {
+    const head = this.#head;
+    return (
+      this.#wantsMore && !!head && (head.has('content-length') || head.has('content-encoding'))
+    );
   }
 
   #write(real: Method, args: unknown[], isLast: boolean): unknown {

@@ -15,13 +15,30 @@ export type FollowJob = (job: Job, reader: 'waiting' | 'behind' | 'failed') => b
 export function followerOf(source: object): FollowJob {
   if ('pipe' in source) {
     const stream = source as Duplex;
+    const follow = isCompressor(stream)
+      ? upstreamFollower(stream)
+      : (job: Job) => followNodeJob(stream, job);
     // A source that has broken its response has done so because its job has failed.
-    return (job, reader) =>
-      !(reader === 'failed' && stream.destroyed) && followNodeJob(stream, job);
+    return (job, reader) => !(reader === 'failed' && stream.destroyed) && follow(job);
   }
   // A web stream hides its writer. One that waits for its reader is failed at once by the cancel.
   const mayHaveJob = 'getReader' in source && !isByteStream(source as ReadableStream);
   return (_job, reader) => mayHaveJob && reader === 'waiting';
+}
+
+function isCompressor(stream: Duplex): boolean {
+  return 'bytesWritten' in stream && '_transform' in stream;
+}
+
+/** Compression hides the stream that is piped into it, until their pipe is taken apart. */
+function upstreamFollower(compressor: Duplex): (job: Job) => boolean {
+  let upstream: Duplex | undefined;
+  compressor.once('unpipe', (source: Duplex) => (upstream = source));
+  return (job) => {
+    if (upstream) return followNodeJob(upstream, job);
+    compressor.once('unpipe', (source: Duplex) => followNodeJob(source, job) || job.jobEnded());
+    return followNodeJob(compressor, job);
+  };
 }
 
 /** A source that is only pulled, such as a file, does no work once nobody pulls. */

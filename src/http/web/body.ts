@@ -22,6 +22,15 @@ export interface BodyObserver {
   cutOff?(isStarved: boolean): void;
 }
 
+export interface Sending {
+  /** Whether the body must be sent as a stream, even if it is there at once. */
+  readonly isStream: boolean;
+  /** A stream that nobody has begun to read after this long is given up, as one whose client has left. */
+  readonly unreadMs: number;
+}
+
+const UNREAD = 'reqlock has cancelled this body, because nobody read it within watchdogTimeout.';
+
 /** The body of `fetch`, of a file and of plain text is a byte stream, behind which is no job. */
 export function isByteStream(stream: ReadableStream): boolean {
   try {
@@ -35,23 +44,21 @@ export function isByteStream(stream: ReadableStream): boolean {
 /**
  * Reads a Response for `observers`, and resolves with one to send in its place. JSON and text look like
  * any stream, but they are one chunk that is there at once, and they end in this call. A real stream
- * is passed on as it comes. `isStream` says that the body must be sent as a stream in any case.
+ * is passed on as it comes.
  */
 export async function followResponse(
   response: Response,
   observers: BodyObserver[],
-  isStream = false,
+  { isStream, unreadMs }: Sending,
 ): Promise<Response> {
   const { status, statusText, headers, body } = response;
   for (const observer of observers) observer.head(status, headers);
   if (!body) return (await end(observers, 'complete'), response);
 
-  const mayHaveJob = !isByteStream(body);
-  const reader = (body as ReadableStream<Uint8Array>).getReader();
-  const reads: Read[] = [];
-  const whole = await readIfWhole(reads, reader);
+  const followed = new FollowedBody(body as ReadableStream<Uint8Array>, headers, observers);
+  const whole = await followed.readIfWhole();
   const init = { status, statusText, headers };
-  if (!whole) return new Response(passOn(reader, reads, headers, observers, mayHaveJob), init);
+  if (!whole) return new Response(followed.passOn(unreadMs), init);
   if (IS_BUN && !headers.has('content-type') && whole.length > 0 && isUtf8(joined([whole]))) {
     init.headers = new Headers([...headers, ['content-type', 'text/plain;charset=utf-8']]);
     for (const observer of observers) observer.head(status, init.headers);
@@ -63,74 +70,98 @@ export async function followResponse(
   return new Response(staysStream ? new Response(whole).body : whole, init);
 }
 
-/** Adds its reads to `reads`. One that fails is met again by the stream that passes the body on. */
-async function readIfWhole(reads: Read[], reader: Reader): Promise<Uint8Array | undefined> {
-  const nextTurn = new Promise<undefined>((resolve) => afterThisTurn(() => resolve(undefined)));
-  const chunks: Uint8Array[] = [];
-  while (chunks.length <= MAX_WHOLE_CHUNKS) {
-    reads.push(reader.read());
-    const read = await Promise.race([reads.at(-1)!.catch(() => undefined), nextTurn]);
-    if (!read) return undefined;
-    if (read.done) return chunks.length === 1 ? chunks[0] : joined(chunks);
-    chunks.push(read.value);
+class FollowedBody {
+  readonly #observers: BodyObserver[];
+  readonly #mayHaveJob: boolean;
+  readonly #isEncoded: boolean;
+  readonly #reader: Reader;
+  readonly #firstReads: Read[] = [];
+  /** With a Content-Length, the client has the whole response before the stream closes. */
+  #bytesLeft: number;
+  #isWaiting = false;
+  #isCancelled = false;
+  #isOver = false;
+
+  constructor(body: ReadableStream<Uint8Array>, headers: Headers, observers: BodyObserver[]) {
+    this.#observers = observers;
+    this.#mayHaveJob = !isByteStream(body);
+    this.#isEncoded = headers.has('content-encoding');
+    this.#reader = body.getReader();
+    this.#bytesLeft = Number(headers.get('content-length') ?? Infinity);
   }
-  return undefined;
+
+  /** A read that fails is met again by the stream that passes the body on. */
+  async readIfWhole(): Promise<Uint8Array | undefined> {
+    const nextTurn = new Promise<void>(afterThisTurn);
+    const chunks: Uint8Array[] = [];
+    while (chunks.length <= MAX_WHOLE_CHUNKS) {
+      const reading = this.#reader.read();
+      this.#firstReads.push(reading);
+      const read = await Promise.race([reading.catch(() => undefined), nextTurn]);
+      if (!read) return undefined;
+      if (read.done) return chunks.length === 1 ? chunks[0] : joined(chunks);
+      chunks.push(read.value);
+    }
+    return undefined;
+  }
+
+  passOn(unreadMs: number): ReadableStream<Uint8Array> {
+    let controller: ReadableStreamDefaultController<Uint8Array>;
+    const pull = async (): Promise<void> => {
+      const { done, value } = await this.#next();
+      if (this.#isCancelled) return;
+      if (done) controller.close();
+      else controller.enqueue(value);
+    };
+    const highWaterMark = Math.max(...this.#observers.map(({ wantedBytes }) => wantedBytes + 1));
+    const stream = new ReadableStream<Uint8Array>(
+      { start: (own) => void (controller = own), pull, cancel: (why) => this.#cancel(why) },
+      { highWaterMark, size: (chunk) => byteLength(chunk) },
+    );
+    // A timeout around the guard drops the Response without cancelling it.
+    later(unreadMs, () => {
+      if (stream.locked || this.#isOver) return;
+      const error = new Error(UNREAD);
+      controller.error(error);
+      this.#cancel(error).catch(() => {});
+    });
+    return stream;
+  }
+
+  async #next(): Read {
+    const observers = this.#observers;
+    this.#isWaiting = true;
+    const result = await (this.#firstReads.shift() ?? this.#reader.read()).catch(async (error) => {
+      this.#isOver = true;
+      await end(observers, 'broken');
+      throw error;
+    });
+    this.#isWaiting = false;
+    if (this.#isOver) return result;
+    if (!result.done) for (const observer of observers) observer.chunk?.(result.value);
+    this.#isOver = result.done || (this.#bytesLeft -= byteLength(result.value)) <= 0;
+    if (this.#isOver) await end(observers, 'complete');
+    return result;
+  }
+
+  async #cancel(reason: unknown): Promise<void> {
+    this.#isCancelled = true;
+    if (this.#isEncoded) await within(COMPRESSION_MS, this.#readWanted());
+    const isStarved = this.#mayHaveJob && this.#isWaiting;
+    if (!this.#isOver) for (const observer of this.#observers) observer.cutOff?.(isStarved);
+    this.#isOver = true;
+    await this.#reader.cancel(reason);
+  }
+
+  async #readWanted(): Promise<void> {
+    const isWanted = (): boolean => this.#observers.some(({ wantedBytes }) => wantedBytes >= 0);
+    while (!this.#isOver && isWanted()) await this.#next();
+  }
 }
 
 /** Bun lets a stream give strings too. */
 function joined(chunks: (Uint8Array | string)[]): Uint8Array {
   return Buffer.concat(chunks.map((each) => (typeof each === 'string' ? Buffer.from(each) : each)));
-}
-
-function passOn(
-  reader: Reader,
-  reads: Read[],
-  headers: Headers,
-  observers: BodyObserver[],
-  mayHaveJob: boolean,
-): ReadableStream<Uint8Array> {
-  // With a Content-Length, the client has the whole response before the stream closes.
-  let bytesLeft = Number(headers.get('content-length') ?? Infinity);
-  let isWaiting = false;
-  let isCancelled = false;
-  let isOver = false;
-  for (const read of reads) read.catch(() => {});
-
-  async function next(): Read {
-    isWaiting = true;
-    const result = await (reads.shift() ?? reader.read()).catch(async (error: unknown) => {
-      isOver = true;
-      await end(observers, 'broken');
-      throw error;
-    });
-    isWaiting = false;
-    if (isOver) return result;
-    if (!result.done) for (const observer of observers) observer.chunk?.(result.value);
-    isOver = result.done || (bytesLeft -= byteLength(result.value)) <= 0;
-    if (isOver) await end(observers, 'complete');
-    return result;
-  }
-  async function pull(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
-    const { done, value } = await next();
-    if (isCancelled) return;
-    if (done) controller.close();
-    else controller.enqueue(value);
-  }
-  async function finishCopy(): Promise<void> {
-    while (!isOver && observers.some(({ wantedBytes }) => wantedBytes >= 0)) await next();
-  }
-  async function cancel(reason: unknown): Promise<void> {
-    isCancelled = true;
-    if (headers.has('content-encoding')) await within(COMPRESSION_MS, finishCopy());
-    if (!isOver) for (const observer of observers) observer.cutOff?.(mayHaveJob && isWaiting);
-    isOver = true;
-    await reader.cancel(reason);
-  }
-  const highWaterMark = Math.max(...observers.map(({ wantedBytes }) => wantedBytes + 1));
-  return new ReadableStream(
-    { pull, cancel },
-    { highWaterMark, size: (chunk) => byteLength(chunk) },
-  );
 }
 
 async function end(observers: BodyObserver[], ending: Ending): Promise<void> {

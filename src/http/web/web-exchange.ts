@@ -89,6 +89,7 @@ export class WebExchange implements Exchange, BodyObserver {
   }
 
   cutOff(isStarved: boolean): void {
+    if (this.isAnswered) return;
     this.#isCutOff = true;
     if (this.#hasJobEnded || (!isStarved && this.wroteAt === 0)) void this.ended('abandoned');
     else for (const observer of this.#observers) observer.bodyCutOff?.();
