@@ -8,7 +8,6 @@ import multer from 'multer';
 import { idempotent } from '../../src/adapters/express/index.js';
 import { createLocker, type Locker } from '../../src/index.js';
 import { blocksUnder, runBlock } from '../recipes/page.js';
-import { gate, until } from '../support/wait.js';
 import { expectReplayOf, post, verdict } from './support.js';
 
 const block = (heading: string, index = 0) => blocksUnder('docs/idempotency.md', heading)[index]!;
@@ -33,17 +32,10 @@ describe('the code in docs/idempotency.md', () => {
     return (server.address() as AddressInfo).port;
   }
 
-  /** The function that a block declares. */
-  async function declared(code: string, name: string, scope: Record<string, unknown>) {
-    const found = await runBlock(`${code}\nreturn ${name};`, { locker, ...scope });
-    return found as (argument: unknown) => Promise<unknown>;
-  }
-
   const create: RequestHandler = (_req, res) => void res.status(201).json({ id: ++runs });
 
   it('replays an order', async () => {
-    const code = block('`idempotent`').replace("import { idempotent } from 'reqlock/express';", '');
-    const port = await serve(code, { createOrder: create });
+    const port = await serve(block('`idempotent`'), { createOrder: create });
     const order = { path: '/orders', body: { sku: 'a' } };
     expectReplayOf(await post(port, order), await post(port, order));
   });
@@ -60,25 +52,9 @@ describe('the code in docs/idempotency.md', () => {
     expect([statuses, runs]).to.eql([[201, 201, 422], 1]);
   });
 
-  it('tells a mobile client the id of the order whose answer it lost', async () => {
-    const retried = gate();
-    const createOrder: RequestHandler = async (req, res, next) => {
-      req.socket.destroy();
-      await retried.opened;
-      create(req, res, next);
-    };
-    const port = await serve(block('Recipe: a mobile'), { createOrder });
-    const placeOrder = await declared(block('Recipe: a mobile', 1), 'placeOrder', {
-      api: `http://127.0.0.1:${port}`,
-      setTimeout: (resume: () => void) => (retried.open(), resume()),
-    });
-    const response = (await placeOrder({ sku: 'a' })) as Response;
-    expect([response.status, await response.json(), runs]).to.eql([201, { id: 1 }, 1]);
-  });
-
   it('adds one comment for a double click, and one for each other form', async () => {
     const addComment: RequestHandler = (_req, res) => res.redirect(303, `/comments/${++runs}`);
-    const port = await serve(block('Recipe: a form'), { addComment });
+    const port = await serve(block('A form'), { addComment });
     const submit = async (id: number, body: string) => {
       const headers = { 'content-type': 'application/x-www-form-urlencoded' };
       const answer = await post(port, { key: null, path: `/posts/${id}/comments`, headers, body });
@@ -92,7 +68,7 @@ describe('the code in docs/idempotency.md', () => {
 
   it('handles a signed event until it succeeds, and never a forged one', async () => {
     const onEvent: RequestHandler = (_req, res) => void res.sendStatus(++runs === 1 ? 500 : 200);
-    const port = await serve(block('Recipe: a signed'), { secret: 'right', onEvent });
+    const port = await serve(block('A signed'), { secret: 'right', onEvent });
     const answers = [];
     for (const [attempt, secret] of ['wrong', 'right', 'right', 'right', 'wrong'].entries()) {
       const body = { id: 'evt_1', attempt };
@@ -102,36 +78,5 @@ describe('the code in docs/idempotency.md', () => {
     }
     expect(answers).to.eql(['ran 401', 'ran 500', 'ran 200', 'replayed 200', 'ran 401']);
     expect(runs).to.equal(2);
-  });
-
-  it('settles each tick once, among clocks that disagree', async () => {
-    const ticks: string[] = [];
-    const settle = (tick: string) => ticks.push(tick);
-    const onTick = await declared(block('Recipe: a cron'), 'onTick', { settle });
-    const outcomes = [];
-    for (const time of ['08:59:58', '09:00:00', '09:00:20', '10:00:00']) {
-      outcomes.push(await onTick(Date.parse(`2030-01-01T${time}Z`)));
-    }
-    expect(outcomes).to.eql(['ran', 'replayed', 'replayed', 'ran']);
-    expect(ticks).to.eql(['2030-01-01T09:00:00.000Z', '2030-01-01T10:00:00.000Z']);
-  });
-
-  it('acknowledges a message only once its work has succeeded', async () => {
-    const log: string[] = [];
-    const first = gate<unknown>();
-    const onMessage = await declared(block('Recipe: a queue'), 'onMessage', {
-      sendInvoice: () => (++runs === 1 ? first.opened : 'sent'),
-      queue: { acknowledge: () => log.push('done'), deliverLater: () => log.push('later') },
-      console: { error: () => log.push('error') },
-    });
-    const deliver = () => onMessage({ id: 1, body: {} });
-    const failing = deliver();
-    await until(() => runs === 1);
-    await deliver();
-    first.open(Promise.reject(new Error('broken')));
-    await failing;
-    await deliver();
-    await deliver();
-    expect([log, runs]).to.eql([['later', 'error', 'later', 'done', 'done'], 2]);
   });
 });

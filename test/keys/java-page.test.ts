@@ -24,10 +24,10 @@ function watchedLocker() {
 }
 
 describe('the Java expressions in docs/java.md', () => {
-  it("include the one in the page's first example, with its two templates", () => {
+  it("include the one in the page's first example, with its template", () => {
     const [, value] = /@LockAction\(value = "(.+?)"/.exec(page)!;
-    const [, , forRequest, forMethod] = rows.find(([expression]) => expression === value)!;
-    expect(page).to.include(`key: '${forRequest}'`).and.include(`key: '${forMethod}'`);
+    const [, , forRequest] = rows.find(([expression]) => expression === value)!;
+    expect(page).to.include(`key: '${forRequest}'`);
   });
 
   for (const [expression, redisKey, forRequest, forMethod] of rows as string[][]) {

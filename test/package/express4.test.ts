@@ -56,7 +56,6 @@ describeWithRedis('a plain JavaScript project on Express 4 and ioredis 5', funct
 
     const first = await pay(1, 'a');
     expect([first.payment, first.holders[0].instance]).to.eql([1, hostname()]);
-    expect(first.remainingMs).to.be.at.most(30_000);
     expect(await pay(1, 'a')).to.eql(first);
     await deployment.locker.lock('order:2');
     expect((await pay(2, 'b')).errorMsg).to.include('already in progress');
@@ -78,15 +77,20 @@ describeWithRedis('a plain JavaScript project on Express 4 and ioredis 5', funct
     expect(await isHeld('order:42')).to.equal(null);
   });
 
-  it('shuts down on SIGTERM as the manual shows', async () => {
-    const code = codeBlocks('docs/operations.md', 'js').find((block) => block.includes('SIGTERM'));
-    const { url, program } = await serveCode(code!);
+  it('shuts down on SIGTERM as the README shows', async () => {
+    const route = `
+      const lock = lockAction(locker, { key: 'pay:<params.id>', timeOut: 10_000 });
+      app.post('/pay/:id', lock, (req, res) =>
+        process.once('SIGTERM', () => setTimeout(() => res.json({ paid: req.params.id }), 100)),
+      );
+      app.get('/running', (req, res) => res.json(process.listenerCount('SIGTERM') > 1));`;
+    const { url, program } = await serveCode(codeBlocks('README.md', 'js')[1] + route);
     const redis = deployment.server.client();
     await deployment.locker.lock('pay:2');
     const waiter = send('POST', `${url}/pay/2`);
     await until(async () => (await waitedChannels(redis)).length);
     const holder = send('POST', `${url}/pay/1`);
-    await until(() => isHeld('pay:1'));
+    await until(async () => (await send('GET', `${url}/running`)).body);
 
     expect(await program.stop('SIGTERM')).to.equal(0);
     expect((await holder).body).to.eql({ paid: '1' });

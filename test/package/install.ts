@@ -6,7 +6,8 @@ import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 
 export const INSTALL_TIMEOUT_MS = 600_000;
-const SOURCES = ['package.json', 'package-lock.json', '.gitignore', '.npmrc', 'README.md', 'docs'];
+const MANUAL = ['README.md', 'CHANGELOG.md', 'docs'];
+const SOURCES = ['package.json', 'package-lock.json', '.gitignore', '.npmrc', ...MANUAL];
 const BUILD_INPUTS = ['src', 'tsconfig.json', 'tsconfig.cjs.json'];
 
 const scratch = mkdtempSync(join(tmpdir(), 'reqlock-package-'));

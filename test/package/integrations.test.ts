@@ -8,14 +8,19 @@ import { until } from '../support/wait.js';
 import { bin, freshProject, INSTALL_TIMEOUT_MS } from './install.js';
 
 const BUSY = '操作过于频繁，请稍后再试!';
-const FILES = {
-  'locker.js': 'An application on node-redis',
-  'worker.js': 'BullMQ',
-  'router.js': 'tRPC',
-  'resolvers.js': 'GraphQL',
-};
+const IMPORTS = `
+  import { locker } from './locker.js';
+  import { confirmOrder } from './orders.js';
+`;
+const ROUTER = `
+  export const router = t.router({
+    confirm: procedure
+      .input(String)
+      .mutation(({ input: id }) => locker.withLock('order:' + id, () => confirmOrder(id))),
+  });`;
+const recipe = (heading: string) => blocksUnder('docs/recipes.md', heading)[0]!;
 
-describeWithRedis('a project with the code of docs/integrations.md', function () {
+describeWithRedis('a project with the recipes for other libraries', function () {
   this.timeout(INSTALL_TIMEOUT_MS);
   const ownUrl = process.env.REDIS_URL;
   let project: string;
@@ -34,9 +39,9 @@ describeWithRedis('a project with the code of docs/integrations.md', function ()
 
   before(async () => {
     project = await freshProject('integrations');
-    for (const [file, heading] of Object.entries(FILES)) {
-      writeFileSync(join(project, file), blocksUnder('docs/integrations.md', heading)[0]!);
-    }
+    writeFileSync(join(project, 'worker.js'), IMPORTS + recipe('BullMQ'));
+    writeFileSync(join(project, 'router.js'), IMPORTS + recipe('tRPC') + ROUTER);
+    writeFileSync(join(project, 'resolvers.js'), IMPORTS + recipe('GraphQL'));
     server = await RedisServer.start();
     process.env.REDIS_URL = server.url;
     app = { ...(await load('locker.js')), ...(await load('libraries.js')) };
@@ -91,28 +96,25 @@ describeWithRedis('a project with the code of docs/integrations.md', function ()
   });
 
   it("puts a refusal's code in GraphQL's extensions", async () => {
-    const { resolvers } = await load('resolvers.js');
+    const { confirm } = await load('resolvers.js');
     const schema = app.buildSchema(
       'type Query { a: ID } type Mutation { confirm(id: ID!): String }',
     );
-    schema.getMutationType().getFields().confirm.resolve = resolvers.Mutation.confirm;
+    schema.getMutationType().getFields().confirm.resolve = confirm;
     const source = 'mutation { a: confirm(id: 1) b: confirm(id: 2) c: confirm(id: "broken") }';
     const result = await app.locker.withLock('order:1', () => app.graphql({ schema, source }));
 
     const { data, errors } = JSON.parse(JSON.stringify(result));
     expect(data).to.eql({ a: null, b: '2 is locked', c: null });
-    const extensions = { code: 'LOCK_BUSY', retryAfter: '1' };
+    const extensions = { code: 'LOCK_BUSY' };
     expect(errors[0]).to.deep.include({ message: BUSY, extensions });
     expect(errors[1])
       .to.include({ message: 'The order is broken.' })
       .and.not.have.property('extensions');
   });
 
-  it('passes the Jest test of docs/testing.md', async () => {
-    writeFileSync(
-      join(project, 'timers.test.cjs'),
-      blocksUnder('docs/testing.md', 'Fake timers')[0]!,
-    );
+  it("passes the recipe's Jest test", async () => {
+    writeFileSync(join(project, 'timers.test.cjs'), recipe('Fake timers'));
     const config = {
       rootDir: project,
       testMatch: ['**/*.test.cjs'],

@@ -61,21 +61,20 @@ function describeProject(this: Mocha.Suite, major: number) {
       const paid = await post(`${url}/orders/007/pay`);
       expect(paid.body).to.eql({ paid: 7, holding: ['shop:RedisLock:order:7'] });
       await deployment.locker.lock('order:7', { timeOut: 5000 });
-      expect((await post(`${url}/orders/7/ship`)).body).to.eql({ queued: 7 });
 
-      const order = { customer: 'c', sku: 's' };
-      const sku = await deployment.locker.lock('sku:s');
-      for (const busy of [await post(`${url}/orders/07/pay`), await post(`${url}/orders`, order)]) {
-        expect([busy.status, busy.body.code]).to.eql([429, 'LOCK_BUSY']);
-        expect(busy.headers['retry-after']).to.equal('1');
-      }
-      await sku.unlock();
+      const order = { sku: 's' };
+      const busy = await post(`${url}/orders/07/pay`);
+      expect([busy.status, busy.body.code]).to.eql([429, 'LOCK_BUSY']);
+      expect(busy.headers['retry-after']).to.equal('1');
       for (const { body } of [
         await post(`${url}/orders`, order),
         await post(`${url}/orders`, order),
       ]) {
         expect(body).to.eql({ reserved: 's', token: 1 });
       }
+      await deployment.locker.lock('sku:s');
+      const ofProvider = await post(`${url}/orders`, order).set('Idempotency-Key', 'b');
+      expect([ofProvider.status, ofProvider.headers['retry-after']]).to.eql([429, '1']);
       await program.stop('SIGTERM');
       expect(program.output).to.equal(`${url}\n`);
     });

@@ -15,6 +15,6 @@ describe('the tarball', function () {
   it('holds the builds and the manual, and nothing else', async () => {
     const paths = (await exec('.', 'tar', '-tzf', await tarball())).trim().split('\n');
     const top = new Set(paths.map((path) => path.split('/')[1]));
-    expect([...top]).to.have.members(['dist', 'docs', 'README.md', 'package.json']);
+    expect([...top]).to.have.members(['dist', 'docs', 'README.md', 'CHANGELOG.md', 'package.json']);
   });
 });

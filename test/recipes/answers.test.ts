@@ -6,7 +6,6 @@ import * as koa from '../../src/adapters/koa/index.js';
 import { runBlock } from './page.js';
 import { recipe, useApps } from './support.js';
 
-const ORIGIN = 'https://shop.example';
 const done: RequestHandler = (_req, res) => void res.json({ done: true });
 
 describe('the recipes for answers', () => {
@@ -16,7 +15,7 @@ describe('the recipes for answers', () => {
     const defaults = { forwardErrors: true, errorMsg: 'Busy.' };
     const envelope = { code: 429, msg: 'Busy.', data: null };
 
-    async function shop(block: number) {
+    async function shop() {
       const locker = newLocker({ defaults });
       const lock = lockAction(locker, { key: 'order:<query.id>' });
       const app = express()
@@ -28,12 +27,12 @@ describe('the recipes for answers', () => {
           await res.locals.lock!.unlock();
           res.json({ code: 402 });
         });
-      const { client } = await serveRecipe(recipe('Your own error body', block), locker, {}, app);
+      const { client } = await serveRecipe(recipe('Your own error body'), locker, {}, app);
       return { client, held: await locker.lock('order:1') };
     }
 
     it('is problem+json', async () => {
-      const { client } = await shop(0);
+      const { client } = await shop();
       await client
         .post('/orders?id=1')
         .expect('Content-Type', /^application\/problem\+json/)
@@ -49,25 +48,26 @@ describe('the recipes for answers', () => {
       await client.post('/mistake').expect(500).expect('Content-Type', /html/);
     });
 
-    it('is an envelope with status 200, which idempotent does not keep', async () => {
-      const { client, held } = await shop(1);
+    it('is not kept by idempotent', async () => {
+      const { client, held } = await shop();
       const send = () => client.post('/once?id=1').set('Idempotency-Key', 'a');
-      await send().expect(200, envelope);
+      await send()
+        .expect(429)
+        .expect('Content-Type', /problem/);
       await held.unlock();
       await send().expect(200, { done: true });
-      await client.post('/mistake').expect(500);
     });
 
     it('starts no cooldown for a failure with status 200 after an unlock', async () => {
-      const { client } = await shop(1);
+      const { client } = await shop();
       await client.post('/declined').expect(200, { code: 402 });
       await client.post('/declined').expect(200, { code: 402 });
     });
 
-    it('is that envelope on Koa', async () => {
+    it('is an envelope with status 200 on Koa', async () => {
       const locker = newLocker({ defaults });
       const app = new Koa();
-      await runBlock(recipe('Your own error body', 2), { app });
+      await runBlock(recipe('Your own error body', 1), { app });
       app.use(koa.lockAction(locker, { key: 'order:<query.id>' })).use((ctx) => ctx.throw(403));
       const client = await serve(app.callback());
       await locker.lock('order:1');
@@ -91,19 +91,5 @@ describe('the recipes for answers', () => {
       const { body } = await client.post('/orders/1').set('Accept-Language', language).expect(429);
       expect(body.errorMsg, language).to.match(new RegExp(`^${start}`));
     }
-  });
-
-  it('let a browser read a refusal, and answer its preflight while the key is busy', async () => {
-    const locker = newLocker();
-    const { client } = await serveRecipe(recipe('CORS'), locker);
-    await locker.lock('order:1');
-    const preflight = { Origin: ORIGIN, 'Access-Control-Request-Method': 'PUT' };
-    await client.options('/orders/1').set(preflight).expect(204);
-    await client
-      .put('/orders/1')
-      .set('Origin', ORIGIN)
-      .expect(429)
-      .expect('Access-Control-Allow-Origin', ORIGIN)
-      .expect('Access-Control-Expose-Headers', 'Retry-After');
   });
 });

@@ -8,15 +8,6 @@ const showKeys: RequestHandler = (_req, res) => void res.json(res.locals.lock!.k
 describe('the recipes for other kinds of lock', () => {
   const { newLocker, serveRecipe } = useApps();
 
-  it('lock several keys', async () => {
-    const handlers = { transfer: showKeys, checkOut: showKeys };
-    const { client } = await serveRecipe(recipe('Several keys'), newLocker(), handlers);
-    const transfer = await client.post('/transfers').send({ from: 2, to: 1 });
-    expect(transfer.body).to.eql(['RedisLock:account:1', 'RedisLock:account:2']);
-    const checkout = await client.post('/checkout').send({ items: [{ sku: 'm' }, { sku: 'a' }] });
-    expect(checkout.body).to.eql(['RedisLock:sku:a', 'RedisLock:sku:m']);
-  });
-
   it('refuse a second click', async () => {
     const { client } = await serveRecipe(recipe('Cooldown'), newLocker(), { redeem: showKeys });
     await client.post('/coupons/A').expect(200);
@@ -49,16 +40,18 @@ describe('the recipes for other kinds of lock', () => {
     await client.put('/catalogs/2').expect(200);
   });
 
-  it("admit three of a tenant's jobs", async () => {
-    const locker = newLocker();
-    const app = express().use((req, _res, next) => {
-      Object.assign(req, { user: { tenant: 'acme' } });
-      next();
+  for (const [plan, limit] of Object.entries({ free: 3, pro: 10 })) {
+    it(`admit ${limit} jobs of a tenant on the ${plan} plan`, async () => {
+      const locker = newLocker();
+      const app = express().use((req, _res, next) => {
+        Object.assign(req, { user: { tenant: 'acme', plan } });
+        next();
+      });
+      const { client } = await serveRecipe(recipe('Permits'), locker, { runJob: showKeys }, app);
+      for (let running = 1; running <= limit; running++) {
+        await locker.lock('jobs:acme', { permits: limit });
+        await client.post('/jobs').expect(running < limit ? 200 : 429);
+      }
     });
-    const { client } = await serveRecipe(recipe('Permits'), locker, { runJob: showKeys }, app);
-    for (const status of [200, 200, 429]) {
-      await locker.lock('jobs:acme', { permits: 3 });
-      await client.post('/jobs').expect(status);
-    }
-  });
+  }
 });

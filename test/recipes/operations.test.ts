@@ -2,6 +2,7 @@ import { inspect } from 'node:util';
 import { expect } from 'chai';
 import type { Redis } from 'ioredis';
 import { describeWithRedis, freePort, RedisServer } from '../support/redis-server.js';
+import { countKeys } from '../support/stored.js';
 import { rejection } from '../support/wait.js';
 import { blocksUnder, runBlock } from './page.js';
 import { recipe, useApps } from './support.js';
@@ -23,7 +24,7 @@ describeWithRedis('the readiness probe of the recipes', () => {
   it('passes, also beside itself, and leaves no key', async () => {
     const { probe } = await start();
     expect(await Promise.all([probe(), probe(), probe()])).to.eql([204, 204, 204]);
-    expect(await admin.dbsize()).to.equal(0);
+    expect(await countKeys(admin)).to.equal(0);
   });
 
   it('fails while Redis is full, forbids its keys or is read-only', async () => {

@@ -2,24 +2,32 @@ import { expect } from 'chai';
 import express from 'express';
 import sinon from 'sinon';
 import { lockAction } from '../../src/adapters/express/index.js';
-import type { Locker } from '../../src/index.js';
+import { createLocker, type Locker } from '../../src/index.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
-import { blocksUnder, runBlock } from './page.js';
-import { useApps } from './support.js';
+import { runBlock } from './page.js';
+import { recipe, useApps } from './support.js';
 
-const PAGE = 'docs/testing.md';
-
-// These blocks make their own assertions. The block for Jest runs in test/package.
-describe('the tests in docs/testing.md', () => {
+// The block makes its own assertions. The block for Jest runs in test/package.
+describe('the recipes for tests', () => {
   it('find a route busy', async () => {
     const createApp = (locker: Locker) =>
       express().post('/orders/:id', lockAction(locker, { key: 'order:<params.id>' }), (_req, res) =>
         res.end(),
       );
-    await runBlock(blocksUnder(PAGE, 'A busy route')[0]!, { createApp });
+    await runBlock(recipe('Testing a busy route'), { createApp });
   });
 
-  it("end a lease with sinon's clock", () => runBlock(blocksUnder(PAGE, 'Fake timers')[1]!));
+  it("end a lease with sinon's clock", async () => {
+    const clock = sinon.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
+    try {
+      const locker = createLocker({ store: 'memory' }).on('lost', () => {});
+      const lock = await locker.lock('order:42', { expireTime: 60_000 });
+      await clock.tickAsync(60_000);
+      expect([lock.signal.aborted, await locker.inspect('order:42')]).to.eql([true, null]);
+    } finally {
+      clock.restore();
+    }
+  });
 });
 
 describeWithRedis('a faked clock on real Redis', () => {
@@ -29,7 +37,7 @@ describeWithRedis('a faked clock on real Redis', () => {
   before(async () => (server = await RedisServer.start()));
   after(() => server.stop());
 
-  it('frees no key, as docs/testing.md warns', async () => {
+  it('frees no key, as the recipe warns', async () => {
     const locker = newLocker({ redis: server.url });
     const clock = sinon.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout', 'performance'] });
     try {

@@ -36,6 +36,9 @@ async function main() {
   const app = await (process.env.PLATFORM === 'Fastify'
     ? NestFactory.create(MainModule, new FastifyAdapter(), options)
     : NestFactory.create(MainModule, options));
+  app.useGlobalGuards({
+    canActivate: (context) => !!(context.switchToHttp().getRequest().user = { id: 7 }),
+  });
   app.useGlobalPipes(new ValidationPipe({ transform: true, whitelist: true }));
   app.useGlobalInterceptors(new ClassSerializerInterceptor(app.get(Reflector)));
   await app.enableShutdownHooks().listen(0, '127.0.0.1');
