@@ -63,8 +63,10 @@ export class Lease implements TiedLease {
     if (performance.now() >= this.#expiry.at) this.#lose('its lease ended', this.#renewalError);
   }
 
-  /** Makes the remaining lease at least `leaseMs`, or sets `loss`. Rejects if the store fails. */
-  async renew(leaseMs: number): Promise<void> {
+  /** Makes the remaining lease at least `leastMs`, or sets `loss`. Rejects if the store fails. */
+  async renew(leastMs: number): Promise<void> {
+    const { longLeaseMs = 0 } = this.claim;
+    const leaseMs = Math.max(leastMs, this.#lifeline?.isWorking === false ? 0 : longLeaseMs);
     try {
       const since = await this.#store.renew(this.claim, leaseMs);
       this.#renewalError = undefined;

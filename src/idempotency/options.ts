@@ -18,7 +18,7 @@ interface RecordOptions extends Pick<
   maxBytes?: number;
   /** How long a duplicate waits for the first result. Default 5000, and 0 for `runOnce`. */
   timeOut?: number;
-  /** The lease while the work runs. Default -1: renewed until the work ends. */
+  /** The lease while the work runs. By default it is renewed until the work ends. */
   expireTime?: number;
   /** Middle part of the Redis key. Default 'Idempotency'. */
   namespace?: string;
@@ -89,14 +89,14 @@ export const idempotentSchema: Schema<IdempotencyOptions<unknown>> = {
 
 /**
  * The locker's settings as `idempotent` and `runOnce` see them. Its other `defaults` were chosen
- * for locks: a fixed lease of 30 minutes, say, would block a retry that long after a crash.
+ * for locks: a short fixed lease, say, would let a retry run beside slow work.
  */
 export function recordSettings(settings: Settings): Settings {
   const { name, errorMsg, maxWaiters, minReplicas } = settings.defaults;
   const { onUnavailable, forwardErrors, abortGrace } = settings.defaults;
   const defaults = {
     ...{ name, errorMsg, maxWaiters, minReplicas, onUnavailable, forwardErrors, abortGrace },
-    ...({ kind: 'once', expireTime: -1, namespace: 'Idempotency', status: 409 } as PolicyOptions),
+    ...({ kind: 'once', namespace: 'Idempotency', status: 409 } as PolicyOptions),
   };
   return { ...settings, defaults: defaults as Settings['defaults'] };
 }

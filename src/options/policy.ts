@@ -36,6 +36,8 @@ export interface Policy {
   readonly leaseMs: number;
   /** Whether the watchdog renews the lease. */
   readonly renewed: boolean;
+  /** Takes the place of `leaseMs` wherever the death of the process would free the key. */
+  readonly longLeaseMs: number | undefined;
   /** True if the lock must stay taken when its process dies. */
   readonly outlivesProcess?: boolean;
   readonly retryTimes: number;
@@ -69,7 +71,9 @@ export function resolvePolicy(
   const kind = kindOf(options) ?? 'plain';
   const conflict = findConflict(options, kind, settings);
   if (conflict) throw configError(conflict);
-  const { expireTime = DEFAULT_LEASE_MS } = options;
+  // Idempotent work is renewed, so that a crash never blocks its retry for long.
+  const { expireTime = kind === 'once' ? -1 : DEFAULT_LEASE_MS } = options;
+  const isLong = kind === 'once' && options.expireTime === undefined;
   // An inherited message answers whenever a function returns none.
   const errorMsg = all.map((each) => each.errorMsg).findLast((each) => typeof each === 'string');
   return {
@@ -80,6 +84,7 @@ export function resolvePolicy(
     waitMs: Math.max(options.timeOut ?? 0, 0),
     leaseMs: expireTime === -1 ? settings.watchdogTimeout : Math.ceil(expireTime),
     renewed: expireTime === -1,
+    longLeaseMs: isLong ? Math.max(DEFAULT_LEASE_MS, settings.watchdogTimeout) : undefined,
     retryTimes: options.retryTimes ?? 0,
     sleepMills: options.sleepMills ?? 100,
     maxWaiters: options.maxWaiters ?? 1000,

@@ -9,6 +9,8 @@ export interface Claim {
   readonly owner: string;
   readonly kind: Kind;
   readonly leaseMs: number;
+  /** Takes the place of `leaseMs` wherever the death of the process would free the key. */
+  readonly longLeaseMs?: number | undefined;
   readonly permits: number;
   readonly minReplicas: number;
   /** For a read: the owner of the caller's own write hold, which then does not exclude it. */
@@ -34,7 +36,7 @@ export interface Claim {
 
 export interface Grant {
   readonly granted: true;
-  /** The claim to renew and to release. The store may have given it another owner id. */
+  /** The claim to renew and to release. The store may have given it another owner id or lease. */
   readonly claim: Claim;
   /** A `performance.now()` no later than the start of the lease. */
   readonly since: number;
@@ -45,6 +47,8 @@ export interface Grant {
 
 /** Shows other processes that this one lives, for as long as it has a lease. */
 export interface Lifeline {
+  /** Whether the other processes would notice this one's death. */
+  readonly isWorking: boolean;
   add(lease: TiedLease): void;
   /** Once for each `add`. */
   remove(lease: TiedLease): void;

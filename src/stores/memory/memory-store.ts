@@ -20,7 +20,9 @@ export class MemoryStore implements Store {
   readonly #tokens = new Map<string, number>();
   #sweepAt = FIRST_SWEEP_AT;
 
-  acquire(claim: Claim): Promise<Outcome> {
+  acquire(asked: Claim): Promise<Outcome> {
+    // These locks end with their process.
+    const claim = asked.longLeaseMs ? { ...asked, leaseMs: asked.longLeaseMs } : asked;
     const { key, kind, owner, fingerprint } = claim;
     const since = performance.now();
     const refusal = this.#refusalOf(claim) ?? this.#refusalForWriter(claim);
