@@ -5,6 +5,7 @@ import { describeWithTwemproxy } from '../support/twemproxy.js';
 import { runChaos } from './chaos.js';
 import { faultNames } from './faults.js';
 import type { Topology } from './rig.js';
+import type { Breakage } from './sabotage.js';
 import { ARENAS } from './workload.js';
 
 const SEED = 1;
@@ -35,19 +36,41 @@ async function expectNoViolation(topology: Topology, ...moreOutcomes: string[]) 
 describeWithRedis('three Node processes and a JVM under random faults', function () {
   this.timeout(BUILD_TIMEOUT_MS);
 
-  it(SURVIVES, () => expectNoViolation('server', 'java plain', 'java read'));
+  it(SURVIVES, () =>
+    expectNoViolation('server', 'java plain', 'java read', 'node removed a dead holder'),
+  );
 
   it('are caught at each rule when the lock is deliberately broken', async () => {
     const { violations } = await runChaos({ seed: SEED, broken: 'store', isDone: () => true });
-    expect(violations).to.have.keys('overlap', 'token', 'orphan', 'repeat', 'replay');
+    expect(violations).to.include.keys('overlap', 'token', 'orphan', 'repeat', 'replay');
   });
+});
+
+describeWithRedis('three Node processes with one thing broken', function () {
+  this.timeout(BUILD_TIMEOUT_MS);
+
+  async function keysByRule(broken: Breakage) {
+    const { examples } = await runChaos({
+      seed: SEED,
+      broken,
+      hasRandomFaults: false,
+      isDone: () => true,
+    });
+    const keysOf = (wanted: string) =>
+      examples.filter(({ rule }) => rule === wanted).map(({ evidence }) => evidence.key);
+    return { overlaps: keysOf('overlap'), stuck: keysOf('stuck') };
+  }
 
   it('are caught when an adapter releases as soon as its response closes', async () => {
-    const plan = { seed: SEED, broken: 'adapter', roundMs: 1000, isDone: () => true } as const;
-    const { violations, examples } = await runChaos(plan);
-    expect(violations).to.include.keys('overlap');
-    const overlaps = examples.filter(({ rule }) => rule === 'overlap');
-    for (const { evidence } of overlaps) expect(evidence.key).to.match(/:http-|^[0-9a-f]{64}$/);
+    const { overlaps } = await keysByRule('adapter');
+    expect(overlaps).not.to.be.empty;
+    for (const key of overlaps) expect(key).to.match(/:http-|^[0-9a-f]{64}$/);
+  });
+
+  it('are caught when a paused process loses its keys, and a dead one keeps them', async () => {
+    const { overlaps, stuck } = await keysByRule('sign of life');
+    expect(overlaps).to.satisfy((keys: string[]) => keys.some((key) => key.includes('of-paused')));
+    expect(stuck).to.include('1:of-dead:plain');
   });
 });
 

@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { check } from './checker.js';
+import { playDeath } from './death.js';
 import { playFaults } from './faults.js';
 import { Tally, type Violation } from './history.js';
 import { checkOnce } from './once-checker.js';
@@ -23,7 +24,15 @@ interface Plan extends Partial<Setup> {
   roundMs?: number;
 }
 
-const USUAL: Setup = { seed: 1, topology: 'server', bulkCallers: 8, broken: undefined };
+const USUAL: Setup = {
+  seed: 1,
+  topology: 'server',
+  bulkCallers: 8,
+  broken: undefined,
+  hasRandomFaults: true,
+  // One second is promised. A machine that is loaded by other work needs more.
+  allowanceMs: 4000,
+};
 
 /** Runs rounds of load and faults. Each is checked and then dropped, so memory stays bounded. */
 export async function runChaos({ isDone, roundMs = 8000, ...given }: Plan) {
@@ -45,7 +54,7 @@ export async function runChaos({ isDone, roundMs = 8000, ...given }: Plan) {
       }
     } while (!isDone(progress));
 
-    const { outcomes, faults, excused } = rig.recorder;
+    const { outcomes, faults, excused, takeoversMs } = rig.recorder;
     return {
       seed,
       ...progress,
@@ -53,6 +62,7 @@ export async function runChaos({ isDone, roundMs = 8000, ...given }: Plan) {
       faults: faults.counts,
       excused: excused.counts,
       violations: violations.counts,
+      takeoversMs,
       examples,
     };
   } finally {
@@ -64,8 +74,12 @@ export async function runChaos({ isDone, roundMs = 8000, ...given }: Plan) {
 async function playRound(rig: Rig, seed: number, round: number, roundMs: number) {
   const { recorder, shards, nodes, workers, clients } = rig;
   for (const worker of [...workers, clients]) worker.start(round);
+  // Behind twemproxy, a holder cannot be judged.
+  const mayReclaim = rig.topology === 'server';
+  const stuck: Violation[] = [];
   try {
-    await playFaults(rig, seed, round, roundMs);
+    if (mayReclaim) stuck.push(...(await playDeath(rig, round)));
+    if (rig.setup.hasRandomFaults) await playFaults(rig, seed, round, roundMs);
   } finally {
     const stopWorkers = () => Promise.all(workers.map((worker) => worker.stop()));
     await Promise.race([clients.stop().finally(stopWorkers), failIfStuck()]);
@@ -84,12 +98,13 @@ async function playRound(rig: Rig, seed: number, round: number, roundMs: number)
     unknowns: recorder.unknowns.splice(0),
     killed: recorder.killed.splice(0),
     wipes,
+    mayReclaim,
   });
   recorder.excused.addAll(once.excused.counts);
   recorder.excused.addAll(verdict.excused.counts);
   recorder.excused.add('key left by a killed process or by Java', orphans.leftByOthers);
   recorder.outcomes.add('key changed process', verdict.changesOfProcess);
-  const violations = [verdict, once, orphans].flatMap((each) => each.violations);
+  const violations = [...stuck, ...[verdict, once, orphans].flatMap((each) => each.violations)];
   return { acquisitions: holds.length, violations };
 }
 

@@ -103,6 +103,8 @@ function victimsOf(wipe: Wipe, holds: Hold[], at: number) {
 }
 
 function takeField(fields: Set<string>, { client, cooled }: Hold) {
-  const own = [...fields].find((field) => field.startsWith(`${client}:`));
+  const own = [...fields].find(
+    (field) => field.startsWith(`${client}:`) || field.includes(`@${client}`),
+  );
   return own ? fields.delete(own) : cooled && fields.delete('cooldown');
 }

@@ -13,7 +13,7 @@ export function digestOf(content: unknown) {
 
 /** One granted lock. Its holder had every reason to trust it from `from` to `until`. */
 export interface Hold {
-  /** The UUID with which its owner id starts in Redis. */
+  /** In its owner id: the `instance` of a Node process, or the UUID of the JVM. */
   client: string;
   keys: string[];
   kind: Kind;
@@ -39,7 +39,7 @@ export interface Hold {
 /** One answer of `runOnce` or `idempotent`. */
 interface Answer {
   key: string;
-  /** Names the call that did the work, and starts with the UUID of its process. */
+  /** Names the call that did the work, and starts with the `instance` of its process. */
   id: string;
   /** Of the whole result or response, as its caller got it. */
   digest: string;
@@ -59,6 +59,8 @@ export interface Run extends Answer {
   from: number;
   leaseMs: number;
   ending: Ending;
+  /** When the ending was known. */
+  endedAt: number;
 }
 
 export interface Replay extends Answer {
@@ -76,7 +78,7 @@ export type Wipe = { from: number; to: number } & (
 );
 
 export interface Violation {
-  rule: 'overlap' | 'token' | 'orphan' | 'repeat' | 'replay';
+  rule: 'overlap' | 'token' | 'orphan' | 'stuck' | 'repeat' | 'replay';
   evidence: unknown;
 }
 
@@ -101,6 +103,8 @@ export class Recorder {
   readonly unknowns: Unknown[] = [];
   readonly wipes: Wipe[] = [];
   readonly killed: string[] = [];
+  /** From each kill to the next grant of a key that its process held. This list is kept. */
+  readonly takeoversMs: number[] = [];
   readonly outcomes = new Tally();
   readonly faults = new Tally();
   readonly excused = new Tally();

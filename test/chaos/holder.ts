@@ -17,13 +17,19 @@ export class Holder {
 
   constructor(
     readonly locker: Locker,
-    /** The UUID in the owner ids of this process. */
+    /** The `instance` in the owner ids of this process. */
     readonly client: string,
   ) {
     locker.on('lost', ({ keys }) => {
       this.#lost.add(keys);
       this.tally.add('node told of a loss');
     });
+    locker.on('reclaimed', () => this.tally.add('node removed a dead holder'));
+  }
+
+  /** Only of a loss or of a doubt. An adapter that releases early has no excuse in saying so. */
+  isTold({ signal, keys }: Lock) {
+    return signal.aborted && (this.#lost.has(keys) || /taken for dead/.test(signal.reason.message));
   }
 
   begin(lock: Lock, order: Order, askedAt: number) {
@@ -56,8 +62,7 @@ export class Holder {
     const stillHolds = () => {
       // The clock first: a pause between the two must not lengthen the hold.
       const at = now();
-      // An adapter that releases under a working handler has no excuse in having told it.
-      if (lock.signal.aborted && this.#lost.has(lock.keys)) return false;
+      if (this.isTold(lock)) return false;
       hold.until = at;
       return true;
     };

@@ -78,6 +78,7 @@ export class HttpServer {
         from: now(),
         leaseMs: leaseOf(order),
         ending: 'final',
+        endedAt: now(),
       });
       await holder.workOnce(lock, order, askedAt, 'http');
       res.setHeader('location', body.id);

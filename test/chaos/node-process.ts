@@ -1,4 +1,5 @@
 // One application process: it takes locks as fast as it can, and reports what it held and when.
+import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { Redis as Redis5 } from 'ioredis5';
@@ -12,6 +13,7 @@ import { OnceCallers } from './once-callers.js';
 import { drawJob, ONCE_ARENAS, type OnceArena } from './once-workload.js';
 import { Random } from './random.js';
 import { sabotage, type Breakage } from './sabotage.js';
+import { Witness } from './witness.js';
 import { ARENAS, BULK_KEYS, drawOrder, optionsOf, type Arena } from './workload.js';
 import { LONG_LEASE_MS, SHORT_LEASE_MS } from './workload.js';
 
@@ -26,7 +28,13 @@ export interface Settings {
   broken: Breakage | undefined;
 }
 
-export type Command = { start: number } | { stop: true } | { blockMs: number };
+export type Command =
+  | { start: number }
+  | { stop: true }
+  | { blockMs: number }
+  | { keep: string }
+  | { rival: string; waitMs: number }
+  | { dismiss: true };
 
 export interface Report {
   client: string;
@@ -52,16 +60,20 @@ const settings = JSON.parse(process.argv[2]!) as Settings;
 let callers: Promise<unknown> | undefined;
 
 process.on('disconnect', () => process.exit());
+// The UUID in its owner ids changes whenever it may have been taken for dead, and this name does not.
+const client = randomUUID();
 const locker = createLocker({
+  instance: client,
   redis: CONNECTIONS[settings.connection](settings.url),
   defaults: { namespace: '', expireTime: LONG_LEASE_MS },
   redisTimeout: 400,
   watchdogTimeout: SHORT_LEASE_MS,
 });
 locker.on('unavailable', () => {});
-const client = await until(readClientId, 60_000);
+await until(() => locker.withLock(`hello:${client}`, () => true).catch(() => false), 60_000);
 const holder = new Holder(locker, client);
 const onceCallers = new OnceCallers(holder);
+const witness = new Witness(holder);
 const server = new HttpServer(holder, settings.broken === 'adapter');
 await server.listen(settings.framework);
 if (settings.broken === 'store') sabotage();
@@ -69,15 +81,15 @@ if (settings.broken === 'store') sabotage();
 process.on('message', obey);
 setInterval(report, REPORT_MS);
 
-async function readClientId() {
-  const key = `hello:${process.pid}`;
-  const info = await locker.withLock(key, () => locker.inspect(key)).catch(() => null);
-  return info?.holders[0]?.owner.split(':')[0];
-}
-
 function obey(command: Command) {
   if ('blockMs' in command) {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, command.blockMs);
+  } else if ('keep' in command) {
+    witness.keep(command.keep);
+  } else if ('rival' in command) {
+    witness.rival(command.rival, command.waitMs);
+  } else if ('dismiss' in command) {
+    void witness.dismiss();
   } else if ('start' in command) {
     holder.round = command.start;
     const loops = ARENAS.flatMap((arena) =>
@@ -90,6 +102,7 @@ function obey(command: Command) {
     callers = Promise.all([...loops, ...onceLoops, ...bulk]);
   } else {
     holder.round = undefined;
+    void witness.dismiss();
     // A handler can outlive its client.
     void callers?.then(() => until(() => holder.open.size === 0)).then(() => report(true));
   }
@@ -129,7 +142,6 @@ async function compete(arena: Arena, caller: number) {
   }
 }
 
-/** Its lease outlasts the round, so it never needs to look at the signal, which is costly. */
 async function takeInBulk(caller: number) {
   const random = new Random(settings.seed, holder.round!, 'bulk', caller);
   while (holder.round !== undefined) {
@@ -139,7 +151,8 @@ async function takeInBulk(caller: number) {
       const lock = await locker.lock(keys);
       const from = now();
       await nextTurn();
-      const until = now();
+      const endedAt = now();
+      const until = holder.isTold(lock) ? 0 : endedAt;
       holder.finished.push({
         client,
         keys,

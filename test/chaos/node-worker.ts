@@ -1,15 +1,17 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { gate } from '../support/wait.js';
-import type { Recorder } from './history.js';
+import type { Hold, Recorder } from './history.js';
 import type { Command, Report, Settings } from './node-process.js';
 
 /** Runs node-process.ts, and runs it anew after a kill. */
 export class NodeWorker {
-  /** The UUID in the owner ids of the present process. */
+  /** The `instance` in the owner ids of the present process. */
   client = '';
   /** Of its HTTP server, while it runs. */
   port: number | undefined;
+  /** Its holds at its last report. */
+  open: Hold[] = [];
   readonly #settings: Settings;
   readonly #recorder: Recorder;
   #child!: ChildProcess;
@@ -25,11 +27,10 @@ export class NodeWorker {
   async launch() {
     const script = new URL('node-process.ts', import.meta.url);
     const child = fork(script, [JSON.stringify(this.#settings)], { execArgv: ['--import=tsx'] });
-    let last: Report | undefined;
     this.#child = child;
     this.#isKilled = false;
     child.on('message', (report: Report) => {
-      last = report;
+      this.open = report.open;
       this.client = report.client;
       if (!this.#isKilled) this.port = report.port;
       this.#recorder.holds.push(...report.finished);
@@ -39,7 +40,7 @@ export class NodeWorker {
       if (report.isIdle) this.#idle.open();
     });
     this.#closed = once(child, 'close').then(([code]) => {
-      this.#recorder.holds.push(...(last?.open ?? []));
+      this.#recorder.holds.push(...this.open.splice(0));
       if (!this.#isKilled) throw new Error(`A Node process ended by itself, with code ${code}`);
     });
     await Promise.race([once(child, 'message'), this.#closed]);

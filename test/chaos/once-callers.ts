@@ -52,7 +52,7 @@ export class OnceCallers {
     if (!done) this.replays.push({ ...seen, at: now() });
     else {
       const run = { ...seen, from: done.from, leaseMs: leaseOf(job), ending: await done.ending };
-      this.runs.push(run);
+      this.runs.push({ ...run, endedAt: now() });
     }
     return outcome;
   }

@@ -3,7 +3,16 @@ import type { Ending, Replay, Run, Wipe } from './history.js';
 import { checkOnce, type OnceHistory } from './once-checker.js';
 
 function run(id: string, from: number, ending: Ending = 'recorded', key = 'k'): Run {
-  return { key, id, digest: id, askedAt: from - 1, from, leaseMs: 100, ending };
+  return {
+    key,
+    id,
+    digest: id,
+    askedAt: from - 1,
+    from,
+    leaseMs: 100,
+    ending,
+    endedAt: from + 300,
+  };
 }
 
 function replay(id: string, at: number, rest: Partial<Replay> = {}): Replay {
@@ -33,6 +42,10 @@ const REPEATS: Cases = {
   'a handler that starts again, long after a kill': {
     runs: [run('a:1', 10, 'final'), run('b:1', 200, 'final')],
     killed: ['a'],
+  },
+  'a run after a delayed write was confirmed': {
+    runs: [run('a:1', 10, 'delayed write'), run('b:1', 400)],
+    mayReclaim: true,
   },
   'a run after a record': { runs: twice },
   'a run within the lease of a failed write': {
@@ -76,7 +89,11 @@ const BAD_REPLAYS: Cases = {
 };
 
 const EXCUSED: Cases = {
-  'repeat after lost lease': { runs: afterLoss, replays: [replay('b:1', 300)] },
+  'repeat after lost lease': {
+    runs: [run('a:1', 10, 'lost lease'), run('b:1', 50)],
+    replays: [replay('b:1', 300)],
+    mayReclaim: true,
+  },
   'repeat after failed write': { runs: [run('b:1', 200), run('a:1', 10, 'failed write')] },
   'repeat after delayed write': { runs: [run('a:1', 10, 'delayed write'), run('b:1', 200)] },
   'repeat after deletion': {
@@ -93,7 +110,14 @@ const EXCUSED: Cases = {
 
 describe('the checker of runs and replays', () => {
   function judge(history: Partial<OnceHistory>) {
-    const nothing = { runs: [], replays: [], unknowns: [], wipes: [], killed: [] };
+    const nothing = {
+      runs: [],
+      replays: [],
+      unknowns: [],
+      wipes: [],
+      killed: [],
+      mayReclaim: false,
+    };
     const { violations, excused } = checkOnce({ ...nothing, ...history });
     return { rules: violations.map(({ rule }) => rule), excused: excused.counts };
   }

@@ -14,6 +14,8 @@ export interface OnceHistory {
   wipes: Wipe[];
   /** The processes that were killed, and took their last runs with them. */
   killed: string[];
+  /** Whether a holder that is cut off can be taken for dead, which ends its lease early. */
+  mayReclaim: boolean;
 }
 
 interface Verdict {
@@ -26,9 +28,9 @@ interface Verdict {
  *
  * A wipe of the key between two calls excuses anything between them. Otherwise no handler of
  * `idempotent` starts again. The work of `runOnce` may run again only if no record of it is known,
- * and only after the first lease of the earlier run.
+ * and only if the earlier run's lease can have ended.
  */
-export function checkOnce({ runs, replays, unknowns, wipes, killed }: OnceHistory) {
+export function checkOnce({ runs, replays, unknowns, wipes, ...rest }: OnceHistory) {
   const verdict: Verdict = { violations: [], excused: new Tally() };
   const [runsByKey, replaysByKey, unknownsByKey] = [byKey(runs), byKey(replays), byKey(unknowns)];
   for (const key of new Set([...runsByKey.keys(), ...replaysByKey.keys()])) {
@@ -37,7 +39,7 @@ export function checkOnce({ runs, replays, unknowns, wipes, killed }: OnceHistor
       replays: (replaysByKey.get(key) ?? []).sort((a, b) => a.at - b.at),
       unknowns: unknownsByKey.get(key) ?? [],
       wipes: wipes.filter((wipe) => wipe.cause === 'data loss' || wipe.key === key),
-      killed,
+      ...rest,
     };
     checkRepeats(ofKey, verdict);
     checkReplays(ofKey, verdict);
@@ -54,12 +56,14 @@ function byKey<Entry extends { key: string }>(entries: Entry[]) {
   return keys;
 }
 
-function checkRepeats({ runs, replays, wipes }: OnceHistory, verdict: Verdict) {
+function checkRepeats({ runs, replays, wipes, mayReclaim }: OnceHistory, verdict: Verdict) {
   for (const [index, run] of runs.entries()) {
     for (const other of runs.slice(0, index)) {
       // The times do not tell which of the two Redis granted first.
       const excuse =
-        wipeBetween(run, other, wipes)?.cause ?? lapseOf(run, other) ?? lapseOf(other, run);
+        wipeBetween(run, other, wipes)?.cause ??
+        lapseOf(run, other, mayReclaim) ??
+        lapseOf(other, run, mayReclaim);
       if (excuse) verdict.excused.add(`repeat after ${excuse}`);
       else verdict.violations.push({ rule: 'repeat', evidence: { runs: [other, run], wipes } });
     }
@@ -72,10 +76,12 @@ function checkRepeats({ runs, replays, wipes }: OnceHistory, verdict: Verdict) {
 }
 
 /** Why the key may have been free for `second`, although `first` completed. */
-function lapseOf(first: Run, second: Run) {
+function lapseOf({ ending, ...first }: Run, second: Run, mayReclaim: boolean) {
+  if (ending === 'recorded' || ending === 'final') return undefined;
+  if (ending === 'delayed write' && second.askedAt > first.endedAt) return undefined;
   // Redis counts whole milliseconds.
   const isAfterLease = second.from >= first.askedAt + first.leaseMs - 1;
-  return isAfterLease && !['recorded', 'final'].includes(first.ending) ? first.ending : undefined;
+  return isAfterLease || mayReclaim ? ending : undefined;
 }
 
 function checkReplays({ runs, replays, wipes, killed }: OnceHistory, verdict: Verdict) {

@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
+import { storedKeys } from '../support/stored.js';
 import { now, type Violation } from './history.js';
 
 interface Entry {
@@ -44,7 +45,7 @@ function ownersOf({ hash }: Entry, entries: Entry[]) {
 }
 
 async function readEntries(redis: Redis) {
-  const keys = (await redis.keys('*')).filter((key) => !key.startsWith('redisson_lock_token:'));
+  const keys = (await storedKeys(redis)).filter((key) => !key.startsWith('redisson_lock_token:'));
   return Promise.all(
     keys.map(async (key): Promise<Entry> => {
       const [ttl, hash] = await Promise.all([redis.pttl(key), redis.hgetall(key).catch(noHash)]);

@@ -19,6 +19,10 @@ export interface Setup {
   /** In each Node process. Many make more acquisitions, and leave less CPU to the contended keys. */
   bulkCallers: number;
   broken: Breakage | undefined;
+  /** Without them, a round is only one kill and one pause, and there is no JVM. */
+  hasRandomFaults: boolean;
+  /** How long after `watchdogTimeout` a dead process's key must have its next holder. */
+  allowanceMs: number;
 }
 
 const PROCESSES = [
@@ -33,12 +37,10 @@ export type Rig = Awaited<ReturnType<typeof startRig>>;
  * Redis, three Node processes and a JVM, each behind a fault proxy of its own. Behind twemproxy
  * there is no JVM, because Redisson cannot wait without SUBSCRIBE.
  */
-export async function startRig(
-  { seed, topology, bulkCallers, broken }: Setup,
-  cleanUps: (() => unknown)[],
-) {
+export async function startRig(setup: Setup, cleanUps: (() => unknown)[]) {
+  const { seed, topology, bulkCallers, broken } = setup;
   const recorder = new Recorder();
-  const jvm = topology === 'server' ? await Jvm.start(NEWEST) : undefined;
+  const jvm = topology === 'server' && setup.hasRandomFaults ? await Jvm.start(NEWEST) : undefined;
   cleanUps.push(() => jvm?.kill());
 
   const shards: Shard[] = [];
@@ -79,5 +81,5 @@ export async function startRig(
   ]);
   const workers = java ? [...nodes, java] : nodes;
   const clients = new HttpClients(nodes, seed, recorder);
-  return { topology, clients, recorder, shards, twemproxy, proxies, nodes, jvm, workers };
+  return { setup, topology, clients, recorder, shards, twemproxy, proxies, nodes, jvm, workers };
 }

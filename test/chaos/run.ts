@@ -4,6 +4,7 @@
 import { parseArgs } from 'node:util';
 import { runChaos } from './chaos.js';
 import { now, Tally } from './history.js';
+import { SHORT_LEASE_MS } from './workload.js';
 
 const { values } = parseArgs({
   options: {
@@ -11,7 +12,8 @@ const { values } = parseArgs({
     seeds: { type: 'string', default: '1' },
     'max-seconds': { type: 'string', default: '1800' },
     'round-seconds': { type: 'string', default: '40' },
-    'bulk-callers': { type: 'string', default: '400' },
+    'bulk-callers': { type: 'string', default: '40' },
+    'allowance-ms': { type: 'string', default: '1000' },
     twemproxy: { type: 'boolean', default: false },
     broken: { type: 'boolean', default: false },
   },
@@ -27,6 +29,7 @@ const target = wholeNumber('acquisitions', values.acquisitions);
 const maxSeconds = wholeNumber('max-seconds', values['max-seconds']);
 const roundMs = 1000 * wholeNumber('round-seconds', values['round-seconds']);
 const bulkCallers = wholeNumber('bulk-callers', values['bulk-callers']);
+const allowanceMs = wholeNumber('allowance-ms', values['allowance-ms']);
 const seeds = values.seeds.split(',').map((seed) => wholeNumber('seeds', seed));
 
 const startedAt = now();
@@ -38,6 +41,7 @@ const totals = {
   excused: new Tally(),
   violations: new Tally(),
 };
+const takeoversMs: number[] = [];
 let acquisitions = 0;
 
 for (const [index, seed] of seeds.entries()) {
@@ -47,6 +51,7 @@ for (const [index, seed] of seeds.entries()) {
     seed,
     roundMs,
     bulkCallers,
+    allowanceMs,
     topology: values.twemproxy ? 'twemproxy' : 'server',
     broken: values.broken ? 'store' : undefined,
     isDone(progress) {
@@ -56,6 +61,7 @@ for (const [index, seed] of seeds.entries()) {
       return progress.acquisitions >= share || seconds() >= maxSeconds;
     },
   });
+  takeoversMs.push(...summary.takeoversMs);
   acquisitions += summary.acquisitions;
   for (const [name, tally] of Object.entries(totals)) {
     tally.addAll(summary[name as keyof typeof totals]);
@@ -65,6 +71,19 @@ for (const [index, seed] of seeds.entries()) {
 
 for (const [name, { counts }] of Object.entries(totals)) {
   console.dir({ [name]: counts }, { sorted: true });
+}
+const count = (...names: string[]) =>
+  names.reduce((all, name) => all + (totals.outcomes.counts[name] ?? 0), 0);
+const share = (...names: string[]) => `${Math.round((100 * count(...names)) / acquisitions)}%`;
+console.log(
+  `${share('http waiting', 'http not waiting')} of the acquisitions went through HTTP, and ` +
+    `${share('http waiting', 'node waiting')} were ready to wait.`,
+);
+if (takeoversMs.length > 0) {
+  console.log(
+    `${takeoversMs.length} keys of killed processes had their next holder after at most ` +
+      `${Math.round(Math.max(...takeoversMs))} ms, with a watchdogTimeout of ${SHORT_LEASE_MS} ms.`,
+  );
 }
 const violations = sum(totals.violations);
 console.log(

@@ -1,7 +1,11 @@
 import { RedisStore } from '../../src/stores/redis/redis-store.js';
 
-/** 'store' is `sabotage`. 'adapter' releases a request's lock when its response closes. */
-export type Breakage = 'store' | 'adapter';
+/**
+ * store         `sabotage`
+ * adapter       A request's lock is released when its response closes.
+ * sign of life  A paused process looks dead, and a dead one looks like Java's.
+ */
+export type Breakage = 'store' | 'adapter' | 'sign of life';
 
 /** Breaks this process's locks in several ways, to show that a run notices each rule's breach. */
 export function sabotage() {
