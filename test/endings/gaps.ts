@@ -51,6 +51,10 @@ export const GAPS: [lacks: string, cells: Pattern][] = [
     "a way to see a Nest handler from its platform's table",
     { stack: NEST, mount: ['table'], handler: ['callback'], period: ['short'] },
   ],
+  [
+    "a way to see a Nest handler from its platform's table",
+    { stack: NEST, mount: ['table'], handler: ['pipes', 'stalls'], client: ['leaves-handler'] },
+  ],
   // Without reqlock too, Fastify then sends the error into the answer, or ends the process.
   ...(
     [
@@ -80,6 +84,7 @@ export const GAPS: [lacks: string, cells: Pattern][] = [
     [
       { handler: NEVER_DONE },
       { client: ['leaves-upload'], upload: ['streamed'] },
+      { client: ['leaves-upload'], stack: ['nest-express'], mount: ['table'] },
       {
         client: ['leaves-handler', 'leaves-response'],
         handler: allBut('handler', ...PLAIN, 'raw', ...NEVER_DONE),

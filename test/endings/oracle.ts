@@ -188,7 +188,13 @@ function* unlike(retry: Answer, first: Answer, cell: Cell) {
 
 /** For a first response that no client has read to its end. */
 function* unlikeUnread(retry: Answer, { cell, work }: Observed) {
-  const isWhole = WHOLE.includes(cell.handler) && !hasTimeout(cell);
+  // Express's compression destroys its stream at the close, with the bytes that it has yet to send.
+  const losesBytes =
+    cell.stack.startsWith('express') &&
+    cell.after === 'compression' &&
+    cell.handler === 'raw' &&
+    cell.client === 'leaves-response';
+  const isWhole = WHOLE.includes(cell.handler) && !hasTimeout(cell) && !losesBytes;
   const status = { 'no-content': 204, throws: 500 }[cell.handler as string] ?? STATUS;
   const text = textOf(retry);
   const isOwn =
