@@ -84,6 +84,8 @@ export const GAPS: [lacks: string, cells: Pattern][] = [
     [
       { handler: NEVER_DONE },
       { client: ['leaves-upload'], upload: ['streamed'] },
+      // Nobody reads the body that comes after the timeout's answer.
+      { stack: ['fetch'], before: ['timeout'], body: ['large'] },
       { client: ['leaves-upload'], stack: ['nest-express'], mount: ['table'] },
       {
         client: ['leaves-handler', 'leaves-response'],

@@ -47,7 +47,16 @@ export class Rig {
     const server = await RedisServer.start();
     const proxy = Object.assign(await FaultProxy.start(server.port), { delayMs: 3 });
     const near = createLocker({ redis: server.client(), redisTimeout: 15_000 });
-    this.#redis = { far: server.client({ port: proxy.port }), near };
+    // A loaded machine cannot keep up a sign of life in each short period, so that user may have none.
+    const user = { username: 'unjudged', password: 'test' };
+    await server
+      .client()
+      .acl('SETUSER', user.username, 'on', `>${user.password}`, '~*', '&redisson*', '+@all');
+    const { port } = proxy;
+    this.#redis = {
+      far: { default: server.client({ port }), short: server.client({ port, ...user }) },
+      near,
+    };
     this.#stops.push(
       () => proxy.stop(),
       () => server.stop(),

@@ -116,7 +116,14 @@ class Scenario {
     if (work.closed.hasCome || hasTimeout(cell)) await this.#contend('after the response closed');
 
     work.mayAnswer.mark();
-    await reach('the handler answers', work.paused, work.over);
+    // A stream that fills the window of a client that does not read is asked for nothing more.
+    const mayStall = cell.client === 'leaves-response' && !hasTimeout(cell);
+    await reach(
+      'the handler answers',
+      work.paused,
+      work.over,
+      ...(mayStall ? [client.headCame] : []),
+    );
     const worksOn = cell.handler === 'works-on' || cell.handler === 'wait-until';
     if (worksOn || cell.client === 'leaves-response')
       await this.#receive(client, 'the answer comes');

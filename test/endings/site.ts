@@ -16,7 +16,7 @@ export const SHORT_PERIOD_MS = 150;
 
 /** The application is some milliseconds from Redis, and another instance is next to it. */
 export interface RedisAccess {
-  far: Redis;
+  far: Record<Cell['period'], Redis>;
   near: Locker;
 }
 
@@ -64,7 +64,7 @@ export class Site {
   ) {
     this.work = new Work(cell);
     this.#locker = createLocker({
-      ...(redis ? { redis: redis.far, redisTimeout: 15_000 } : { store: 'memory' }),
+      ...(redis ? { redis: redis.far[cell.period], redisTimeout: 15_000 } : { store: 'memory' }),
       ...(cell.period === 'short' && { watchdogTimeout: SHORT_PERIOD_MS }),
     });
     this.#observer = redis?.near ?? this.#locker;
