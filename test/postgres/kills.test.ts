@@ -1,9 +1,9 @@
-// KILLS=200 npm run test:postgres -- -g killed   makes the long run.
+// The long run is `KILLS=200 npm run test:postgres -- -g killed`.
 import { setTimeout as pause } from 'node:timers/promises';
 import { expect } from 'chai';
 import { Random } from '../chaos/random.js';
 import { RedisServer } from '../support/redis-server.js';
-import { gate } from '../support/wait.js';
+import { until } from '../support/wait.js';
 import { retryUntilCreated, startInstance, type InstanceSettings } from './support/instances.js';
 import { describeShop } from './support/shop.js';
 
@@ -17,7 +17,7 @@ async function runWithKills(settings: InstanceSettings) {
   const pick = () => routing.pick(instances);
   const answers = new Map<string, unknown>();
   const retries: Promise<unknown>[] = [];
-  let [keys, cutOff, isOver, onCreated] = [0, 0, false, () => {}];
+  let [keys, cutOff, isOver] = [0, 0, false];
 
   async function client() {
     while (!isOver) {
@@ -25,7 +25,6 @@ async function runWithKills(settings: InstanceSettings) {
       const { status, body } = await pick().post(key);
       if (status === 201) {
         answers.set(key, JSON.parse(body));
-        onCreated();
         continue;
       }
       if (status === 0) cutOff++;
@@ -39,9 +38,8 @@ async function runWithKills(settings: InstanceSettings) {
   const clients = Array.from({ length: CLIENTS }, client);
   try {
     for (let kill = 0; kill < KILLS; kill++) {
-      const serving = gate();
-      onCreated = serving.open;
-      await serving.opened;
+      const answered = answers.size;
+      await until(() => answers.size > answered, 30_000);
       await pause(victims.between(0, 300));
       const [victim] = instances.splice(victims.between(0, 2), 1);
       await victim!.kill();
