@@ -4,6 +4,7 @@ export type { Lock } from './lock.js';
 export { createLocker, type Locker } from './locker.js';
 export type { CloseOptions, LockerOptions, ManualOptions } from './options/types.js';
 export { LockAction } from './action/decorator.js';
+export type { Idempotency } from './idempotency/idempotency.js';
 export type { RunOnceOptions } from './idempotency/options.js';
 export type { RunOnceResult } from './idempotency/run-once.js';
 export type { DecoratorOptions } from './action/method.js';

@@ -60,15 +60,16 @@ export class Recording {
   #decide(status: number): void {
     const lock = this.#lock;
     const hasStarted = this.#binding.request.handlerStarted !== 'no';
-    const wasOpen = lock.isOutcomeOpen;
     this.#isDecided = true;
-    lock.isOutcomeOpen = false;
     if (this.#mayHaveWorked(status) && this.#retention.keeps(status, hasStarted)) {
       const response = this.#wholeResponse(status);
       const stored = response ? toRecord(response, this.#acceptEncoding) : toMarker(status);
       void lock.replaceWith({ ...stored, retentionMs: this.#retention.ms });
-    } else if (lock.isReleased && wasOpen) {
+    } else if (lock.isReleased && lock.isOutcomeOpen) {
+      // The key says that the outcome is unknown, and this late response frees it.
       void lock.replaceWith(undefined);
+    } else {
+      lock.isOutcomeOpen = false;
     }
   }
 

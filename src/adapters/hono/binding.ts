@@ -1,7 +1,7 @@
 import type { Context, Next } from 'hono';
 import type { StatusCode } from 'hono/utils/http-status';
-import { isLockError, type LockError } from '../../errors.js';
-import { bodyFor, JSON_TYPE, type Replay } from '../../http/admission.js';
+import type { LockError } from '../../errors.js';
+import type { Replay } from '../../http/admission.js';
 import type { Binding, BodyNeed } from '../../http/binding.js';
 import {
   COMPRESSION_MS,
@@ -10,7 +10,6 @@ import {
   type ResponseCapture,
 } from '../../http/capture.js';
 import type { Guard } from '../../http/guard.js';
-import { GuardedRequest } from '../../http/guarded-request.js';
 import { NodeCapture } from '../../http/node/capture.js';
 import { NodeExchange } from '../../http/node/node-exchange.js';
 import { serve } from '../../http/serve.js';
@@ -19,14 +18,10 @@ import { WebCapture } from '../../http/web/capture.js';
 import { loadBody } from '../../http/web/request.js';
 import { afterThisTurn } from '../../support/real-time.js';
 import { FetchBinding } from '../fetch/binding.js';
-import { givenBody, isResponse, peekBody } from '../fetch/node-server.js';
+import { givenBody, peekBody } from '../fetch/node-server.js';
 import { onErrorResponse } from './error-response.js';
-import {
-  followStreamCallback,
-  isMiddleware,
-  matchedRoutes,
-  wrapLaterHandlers,
-} from './internals.js';
+import { followStreamCallback } from './internals.js';
+import { answerable, handlerBodies, watchLaterHandlers } from './later-handlers.js';
 import { nodeOf, type NodeBindings } from './request.js';
 
 export type Fallback<Ctx> = (
@@ -38,11 +33,8 @@ export type Handler<Ctx = Context, Result = unknown> = (c: Ctx, next: Next) => R
 
 /** Marks the Response of a handler that writes to Node's response itself. */
 const ALREADY_SENT = 'x-hono-already-sent';
-
+/** A stream that gives this much at once is only pulled, and has no job behind it. */
 const PROBE_BYTES = 64 * 1024;
-
-/** The body of the Response that a request's handler has returned. */
-const handlerBodies = new WeakMap<Context, unknown>();
 
 export function serveRequest(
   guard: Guard<Context, Fallback<Context>>,
@@ -114,7 +106,7 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
   async run(isLocked: boolean): Promise<void> {
     const { subject: c, request } = this;
     const handler = this.#handler;
-    wrapLaterHandlers(c, tracked);
+    watchLaterHandlers(c);
     try {
       if (!handler) await request.track(this.#next);
       else keepResponse(c, await request.trackHandler(() => handler(c, this.#next)));
@@ -199,7 +191,7 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     exchange.answerMade();
   }
 
-  /** Without a connection to ask, the Response for an error or a timeout may have gone to the server already. */
+  /** The Response for an error or a timeout may have gone to the server already. */
   async #copyShared(response: Response): Promise<void> {
     const given = givenBody(response);
     if (typeof given === 'string') await this.pass(new Response(given, response));
@@ -229,33 +221,4 @@ function isTaken(response: Response): boolean {
 /** Does what Hono does with a handler's result. */
 function keepResponse(c: Context, result: unknown): void {
   if (result && !c.finalized) c.res = result as Response;
-}
-
-function tracked(handler: Handler): Handler {
-  return (c, next) => {
-    const request = GuardedRequest.find(c);
-    if (!request) return handler(c, next);
-    const [routes, index] = [matchedRoutes(c), c.req.routeIndex];
-    const call = async (): Promise<unknown> => {
-      try {
-        const result = await handler(c, next);
-        if (isResponse(result) && !c.finalized) handlerBodies.set(c, peekBody(result));
-        return result;
-      } catch (error) {
-        throw answerable(error, c);
-      }
-    };
-    return isMiddleware(routes[index]!, routes, index)
-      ? request.track(call)
-      : request.trackHandler(call);
-  };
-}
-
-/** Hono's own error handler asks an error for its response, and so do most applications'. */
-function answerable(error: unknown, c: Context): unknown {
-  if (!isLockError(error) || !error.expose) return error;
-  const headers = { ...error.headers, 'Content-Type': JSON_TYPE };
-  const value = (): Response =>
-    c.newResponse(JSON.stringify(bodyFor(error)), error.status as StatusCode, headers);
-  return Object.defineProperty(error, 'getResponse', { configurable: true, value });
 }

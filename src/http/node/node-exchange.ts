@@ -1,31 +1,23 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { later, stopTimer } from '../../support/real-time.js';
-import { byteLength } from '../capture.js';
 import type { Ending, Exchange, ExchangeObserver } from '../exchange.js';
-import { beforeEachSend, holdResponse } from './hold.js';
+import { holdResponse } from './hold.js';
 import { hookResponse, type ResponseHooks } from './hooks.js';
+import { LastBytes } from './last-bytes.js';
 import { bodyProgress, hasClientLeft, isUpgraded, wasClosedByServer } from './request.js';
-import { findLength, hasEnded, hasNoBody, isDroppedFromQueue, onClose } from './response.js';
+import { hasEnded, isDroppedFromQueue, onClose } from './response.js';
 import { followerOf, type FollowJob } from './source.js';
 
 /** A registered symbol, so that the ESM and CommonJS builds share a response's hooks. */
 const EXCHANGE = Symbol.for('reqlock.exchange');
-/** A stream calls `end` within this time of its last chunk. */
-const END_FOLLOWS_MS = 100;
 
-/** Sees a Node response end, and holds its last bytes for its observers. */
+/** Sees a Node response end, with or without its client, and holds its last bytes for its observers. */
 export class NodeExchange implements Exchange, ResponseHooks {
   wroteAt = 0;
   readonly #req: IncomingMessage;
   readonly #res: ServerResponse;
-  /** Earlier middleware, such as a session, may do work between the call to `end` and the real end. */
-  readonly #isEndWrapped: boolean;
-  /** What is undone when the response has ended. */
-  readonly #cleanUps: (() => void)[] = [];
+  readonly #lastBytes: LastBytes;
+  readonly #stopListening: (() => void) | undefined;
   #observers: ExchangeObserver[] = [];
-  #head: { readonly status: number; readonly length: unknown } | undefined;
-  #written = 0;
-  #isWriting = false;
   #endCalled = false;
   #expectsEnd: boolean;
   #hasJobWritten = false;
@@ -37,17 +29,15 @@ export class NodeExchange implements Exchange, ResponseHooks {
   /** For the stream that is being sent. An adapter's is nearer to the job than a piped one. */
   #source: { readonly follow: FollowJob; readonly isPiped: boolean } | undefined;
   #job: 'unknown' | 'working' | 'none' = 'unknown';
-  #lastChunkTimer: NodeJS.Timeout | undefined;
 
   private constructor(req: IncomingMessage, res: ServerResponse) {
     this.#req = req;
     this.#res = res;
-    this.#isEndWrapped = Object.hasOwn(res, 'end');
+    this.#lastBytes = new LastBytes(res, () => this.#report('complete'));
     // Nothing calls `end` for a WebSocket.
     this.#expectsEnd = !isUpgraded(req);
     hookResponse(res, this);
-    const stopListening = onClose(req, res, () => this.#close());
-    if (stopListening) this.#cleanUps.push(stopListening);
+    this.#stopListening = onClose(req, res, () => this.#close());
     // Over HTTP/2, an upload that is cut off then ends like a whole one.
     if (req.httpVersionMajor === 2) {
       req.once('aborted', () => (this.#wasResetInUpload = this.requestBody === 'reading'));
@@ -88,12 +78,12 @@ export class NodeExchange implements Exchange, ResponseHooks {
   }
 
   get hasBegun(): boolean {
-    const hasWritten = !!this.#head || this.wroteAt > 0 || this.#endCalled;
-    return hasWritten || this.#res.headersSent || !!this.#source || wasClosedByServer(this.#req);
+    const hasWritten = this.status !== undefined || this.wroteAt > 0 || this.#endCalled;
+    return hasWritten || this.#res.headersSent || wasClosedByServer(this.#req);
   }
 
   get status(): number | undefined {
-    return this.#head?.status ?? (this.#source && this.#res.statusCode);
+    return this.#lastBytes.status ?? (this.#source && this.#res.statusCode);
   }
 
   header(name: string): string | undefined {
@@ -143,57 +133,26 @@ export class NodeExchange implements Exchange, ResponseHooks {
   }
 
   writeHead(real: () => unknown, status: unknown, headers: unknown): unknown {
-    const note = (): unknown => {
-      const result = real();
-      // Over HTTP/2, Node forgets the status of a response whose client has left.
-      const known = this.#isClosed ? Number(status) : this.#res.statusCode;
-      this.#head ??= { status: known, length: findLength(headers) };
-      if (this.#isAnswerMade) this.#endIfCutOff();
-      return result;
-    };
-    const isSentAtOnce = this.#req.httpVersionMajor === 2 && !this.#isWriting;
-    return isSentAtOnce && hasNoBody(this.method, Number(status)) ? this.#last(note) : note();
+    const result = this.#lastBytes.writeHead(real, Number(status), headers);
+    this.#endIfCutOff();
+    return result;
   }
 
   flushHeaders(real: () => unknown): unknown {
-    const isWhole = hasNoBody(this.method, this.#res.statusCode) || this.#length === 0;
-    return isWhole ? this.#last(real) : real();
+    return this.#lastBytes.flushHeaders(real);
   }
 
-  /** With a Content-Length, the client has the whole response before `end` is called. */
   write(real: () => unknown, chunk: unknown, encoding: unknown): unknown {
-    if (this.#isWriting) return real();
     if (this.#isClosed) this.wroteAt = performance.now();
-    const length = this.#length;
-    const written = this.#written + (length >= 0 ? byteLength(chunk, encoding) : 0);
-    const write = (): unknown => {
-      const result = this.#writing(real);
-      this.#written = written;
-      return result;
-    };
-    if (!(written >= length) || this.#ending) return write();
-    if (!this.#isEndWrapped) return this.#last(write);
-    this.#cleanUps.push(holdResponse(this.#res));
-    this.#lastChunkTimer ??= later(END_FOLLOWS_MS, () => this.#report('complete'));
-    // A pipe must not wait for held bytes to drain before it calls `end`.
-    return write() || true;
+    return this.#lastBytes.write(real, chunk, encoding);
   }
 
   end(real: () => unknown): unknown {
     // Some frameworks end a stream that they have cancelled as if it were complete.
-    if (this.#isWriting || this.#job === 'working') return real();
-    const lift = holdResponse(this.#res);
-    try {
-      const result = this.#writing(real);
-      const isFirst = !this.#endCalled;
-      this.#endCalled = true;
-      this.#lastChunkTimer = stopTimer(this.#lastChunkTimer);
-      if (hasEnded(this.#res) !== false || !this.#isEndWrapped) this.#report('complete');
-      else if (isFirst || !this.#ending) this.#awaitRealEnd();
-      return result;
-    } finally {
-      lift();
-    }
+    if (this.#lastBytes.isWriting || this.#job === 'working') return real();
+    const result = this.#lastBytes.end(real);
+    this.outermostEndCalled();
+    return result;
   }
 
   /** Compression that is mounted later never passes this call on once the client has left. */
@@ -205,7 +164,7 @@ export class NodeExchange implements Exchange, ResponseHooks {
 
   destroy(real: () => unknown, error: unknown): unknown {
     // Over HTTP/2, Node itself makes this call for each write after the client has left.
-    if (this.#isWriting || isDroppedFromQueue(this.#res, error)) return real();
+    if (this.#lastBytes.isWriting || isDroppedFromQueue(this.#res, error)) return real();
     const lift = holdResponse(this.#res);
     this.breakOff();
     try {
@@ -234,41 +193,6 @@ export class NodeExchange implements Exchange, ResponseHooks {
     this.#endIfCutOff();
   }
 
-  get #length(): number {
-    return Number(this.#head?.length ?? this.#res.getHeader('content-length'));
-  }
-
-  /** Node's own methods call each other, and so do those of earlier middleware. */
-  #writing(real: () => unknown): unknown {
-    this.#isWriting = true;
-    try {
-      return real();
-    } finally {
-      this.#isWriting = false;
-    }
-  }
-
-  /** Makes the call that completes the response. If that throws, the handler can still answer. */
-  #last(real: () => unknown): unknown {
-    const lift = holdResponse(this.#res);
-    try {
-      const result = real();
-      this.#report('complete');
-      return result;
-    } finally {
-      lift();
-    }
-  }
-
-  /** Node tells of the real end just after it has written it, so each write waits for a microtask. */
-  #awaitRealEnd(): void {
-    const res = this.#res;
-    const complete = (): void => this.#report('complete');
-    res.once('prefinish', complete).once('finish', complete);
-    this.#cleanUps.push(beforeEachSend(res, () => void Promise.resolve().then(holdResponse(res))));
-    this.#endIfCutOff();
-  }
-
   #close(): void {
     if (this.#isClosed) return;
     this.#isClosed = true;
@@ -288,7 +212,7 @@ export class NodeExchange implements Exchange, ResponseHooks {
       const isSwallowed = this.#res.hasHeader('content-encoding') || this.#isDestroyed;
       if (isSwallowed || hasEnded(this.#res))
         this.#report(this.#isDestroyed ? 'broken' : 'complete');
-    } else if (this.#isAnswerMade && !this.#isDestroyed && (this.#head || this.#source)) {
+    } else if (this.#isAnswerMade && !this.#isDestroyed && this.status !== undefined) {
       this.#report('complete');
     } else if (this.#source ? !this.#isJobAtWork(this.#source.follow) : !this.#expectsEnd) {
       this.#report(this.#isDestroyed ? 'broken' : 'abandoned');
@@ -297,11 +221,8 @@ export class NodeExchange implements Exchange, ResponseHooks {
 
   #isJobAtWork(follow: FollowJob): boolean {
     if (this.#job === 'none') return false;
-    const reader = this.#isDestroyed
-      ? 'failed'
-      : this.#res.writableLength > 0
-        ? 'behind'
-        : 'waiting';
+    const pace = this.#res.writableLength > 0 ? 'behind' : 'waiting';
+    const reader = this.#isDestroyed ? 'failed' : pace;
     this.#job = this.#hasJobWritten || follow(this, reader) ? 'working' : 'none';
     if (this.#job === 'working') for (const observer of this.#observers) observer.bodyCutOff?.();
     return this.#job !== 'none';
@@ -310,11 +231,12 @@ export class NodeExchange implements Exchange, ResponseHooks {
   #report(ending: Ending): void {
     if (this.#ending) return;
     this.#ending = ending;
-    const status = this.#head?.status ?? this.#res.statusCode;
+    const status = this.status ?? this.#res.statusCode;
     for (const observer of this.#observers) {
       const waited = observer.responseEnded?.(ending, status);
       if (waited && !this.#isClosed) void waited.finally(holdResponse(this.#res));
     }
-    for (const cleanUp of this.#cleanUps) cleanUp();
+    this.#lastBytes.stop();
+    this.#stopListening?.();
   }
 }
