@@ -95,7 +95,8 @@ export class NodeCapture implements ResponseCapture {
     this.#isWriting = true;
     let result: unknown;
     try {
-      result = real.apply(res, args);
+      // The connection only seems to be open, and over HTTP/2 a write to it would fail the response.
+      result = this.#liftHold && !isLast ? true : real.apply(res, args);
     } catch (error) {
       // The handler can still give another answer.
       if (!res.headersSent) this.#head = this.status = undefined;
