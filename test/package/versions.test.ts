@@ -8,10 +8,13 @@ import { useWebServer, withWebApp } from './web-server.js';
 
 const MOCHA = resolve('node_modules/mocha/bin/mocha.js');
 
-/** Runs tests of the checkout, and of the table of endings those on `stacks`. */
-async function expectToPass(checkout: string, node: string, stacks: string, ...args: string[]) {
-  const table = [`ENDINGS=stack=${stacks}`, node, MOCHA, 'test/endings/endings.test.ts'];
-  expect(await exec(checkout, 'env', ...table, ...args)).to.match(/ [1-9]\d\d+ passing/);
+/** What a framework's version changes is the same on either store, and web-app/ runs on Redis. */
+const endings = (cells: string) => `ENDINGS=store=memory ${cells}`;
+
+/** Runs some cells of the table of endings, and any other tests of the checkout. */
+async function expectToPass(project: string, node: string, cells: string, ...others: string[]) {
+  const command = [endings(cells), node, MOCHA, 'test/endings/endings.test.ts', ...others];
+  expect(await exec(checkoutOn(project), 'env', ...command)).to.match(/ [1-9]\d+ passing/);
 }
 
 describeWith('redis-server', 'node-22')('Hono 5 and NestJS 12, on Node 22', function () {
@@ -21,8 +24,8 @@ describeWith('redis-server', 'node-22')('Hono 5 and NestJS 12, on Node 22', func
   before(async () => (project = withWebApp(await freshProject('newest'))));
 
   it('pass the table of endings, and the tests of their adapters', async () => {
-    const stacks = 'hono,nest-express,nest-fastify';
-    await expectToPass(checkoutOn(project), 'node-22', stacks, 'test/{hono,nestjs}/*.test.ts');
+    const cells = 'stack=hono,nest-express,nest-fastify';
+    await expectToPass(project, 'node-22', cells, 'test/{hono,nestjs}/*.test.ts');
   });
 
   describe('with @hono/node-server 2.2', () => {
@@ -39,12 +42,15 @@ describeWith('redis-server', 'node-20.5')('Hono 4.8 and Fastify 5.0', function (
   before(async () => (project = withWebApp(await freshProject('oldest'))));
 
   it('pass the table of endings', async () => {
-    await expectToPass(checkoutOn(project), process.execPath, 'hono,fastify');
+    await expectToPass(project, process.execPath, 'stack=fastify');
+    // The table drains a request without a body, after which this @hono/node-server cannot read its
+    // headers. Over HTTP/2, that server fails cells even without reqlock.
+    await expectToPass(project, process.execPath, 'stack=hono upload=json,streamed protocol=http1');
   });
 
   it('hold a lock for a Fastify handler on Node 20.5, which reports no handler', async () => {
     // Mocha needs a later Node, and the long run of the table does without it.
-    const settings = ['ENDINGS=stack=fastify', 'ENDINGS_SEED=1', 'ENDINGS_SECONDS=10'];
+    const settings = [endings('stack=fastify'), 'ENDINGS_SEED=1', 'ENDINGS_SECONDS=10'];
     const command = ['node-20.5', '--loader', 'tsx', 'test/endings/run.ts'];
     const report = await exec(checkoutOn(project), 'env', ...settings, ...command);
     expect(report).to.match(/ [1-9]\d+ cells in \d+ s, and 0 failed/);
