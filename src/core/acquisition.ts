@@ -180,6 +180,7 @@ export class Acquisition {
       outlivesProcess,
       waits: waitMs > 0,
       waitsUntil: deadline,
+      longLeaseMs: this.policy.longLeaseMs,
       name,
       fingerprint: this.#question?.fingerprint,
       unknownMs: this.#question?.unknownMs,
