@@ -4,6 +4,7 @@ import type { Redis } from 'ioredis';
 import sinon from 'sinon';
 import type { Lock, Locker } from '../../src/index.js';
 import { JAVA_OWNER, listed, plant, reqlock } from '../cli/support.js';
+import { startWork } from '../stores/contract/records.js';
 import { FaultProxy } from '../support/proxy.js';
 import { describeWithRedis, RedisServer } from '../support/redis-server.js';
 import { aborted, gate, until } from '../support/wait.js';
@@ -58,6 +59,41 @@ describeWithRedis('dead and living holders', function () {
       expectHeldFor(4, rival, 'k'),
     ]);
     expect(await holder.abortedAfter()).to.deep.equal([]);
+  });
+
+  it('a short watchdogTimeout and an event loop that keeps stalling fail no call', async () => {
+    const holder = openLocker(server.url, { watchdogTimeout: 150 });
+    const { signal } = await holder.lock('order');
+    for (let stall = 0; stall < 8; stall++) {
+      const granted = holder.lock(`k${stall}`);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, stall % 4 ? 200 : 1200);
+      expect(await (await granted).unlock()).to.equal(true);
+    }
+    expect(signal.aborted).to.equal(false);
+  });
+
+  it('a grant that arrives under a suspected id is asked for again under a new one', async () => {
+    const holder = openLocker(proxy.url, { watchdogTimeout: PERIOD_MS, redisTimeout: 15_000 });
+    const old = await holder.lock('old');
+    proxy.holdReplies();
+    const granted = holder.lock('new');
+    await aborted(old.signal);
+    proxy.heal();
+    expect((await granted).signal.aborted).to.equal(false);
+    const ownerOf = async (key: string) => (await holder.inspect(key))!.holders[0]!.owner;
+    expect((await ownerOf('new')).slice(0, 36)).not.to.equal((await ownerOf('old')).slice(0, 36));
+  });
+
+  it('runOnce has a long lease by default, which is renewed, and a short one under -1', async () => {
+    const holder = open(server.url);
+    const [long, short] = await Promise.all([
+      startWork(holder, {}, 'long'),
+      startWork(holder, { expireTime: -1 }, 'short'),
+    ]);
+    expect(await admin.pttl(long.key)).to.be.above(1_700_000);
+    expect(await admin.pttl(short.key)).to.be.within(1, PERIOD_MS);
+    await admin.pexpire(long.key, 60_000);
+    await until(async () => (await admin.pttl(long.key)) > 1_700_000);
   });
 
   it('a short cut of every connection loses nothing', async () => {

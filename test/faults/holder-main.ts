@@ -16,7 +16,7 @@ const blockers = await everyKind((kind) =>
 );
 const locks: Lock[] = blockers.flat();
 await new Promise((started) => {
-  void locker.runOnce(`${stem}:job`, (lock) => new Promise(() => started(locks.push(lock))), { expireTime: 600_000 });
+  void locker.runOnce(`${stem}:job`, (lock) => new Promise(() => started(locks.push(lock))));
 });
 await begin(locker, { key: `Idempotency:once:${stem}:charge`, leaseMs: 1_800_000 });
 await locker.lock(`${stem}:own-lease`, { expireTime: 600_000 });

@@ -46,9 +46,13 @@ export function useHolders() {
   };
 }
 
-export async function expectAllHeld(rival: Locker, stem: string) {
+export async function expectLocksHeld(rival: Locker, stem: string) {
   const errors = await everyKind((kind) => rejection(hold(rival, kind, stem)));
   expect(errors.map(({ code }) => code)).to.deep.equal(errors.map(() => 'LOCK_BUSY'));
+}
+
+export async function expectAllHeld(rival: Locker, stem: string) {
+  await expectLocksHeld(rival, stem);
   expect(await rival.runOnce(`${stem}:job`, mustNotRun)).to.deep.equal({ outcome: 'busy' });
 }
 

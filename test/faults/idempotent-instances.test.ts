@@ -66,12 +66,24 @@ describeWithRedis('idempotent over two processes', function () {
     });
   }
 
+  it("gives the retry of a paused instance's request that instance's response", async () => {
+    const [slow, other] = (await start(['Express 5', 'Express 5'], 1000)) as [number, number];
+    const first = post(slow, ORDER);
+    await until(() => redis.get('orders'));
+    children[0]!.kill('SIGSTOP');
+    // It waits for five seconds, which is five times watchdogTimeout.
+    expect(verdict(await post(other, ORDER))).to.equal('409 LOCK_BUSY');
+    children[0]!.kill('SIGCONT');
+    await redis.rpush('proceed', 1);
+    expectReplayOf(await first, await post(other, ORDER));
+  });
+
   it("tells the retry of a killed instance's request that its outcome is unknown", async () => {
     const [doomed, survivor] = (await start(['Express 5', 'Koa 3'], 3000)) as [number, number];
     const lost = post(doomed, ORDER).catch((error) => error.code);
     await until(() => redis.get('orders'));
     await kill(children[0]!);
-    // The first retry waits for the lease to end, and the second finds that it has.
+    // The first retry waits until the instance is known to be dead, and the second finds that.
     for (let retry = 0; retry < 2; retry++) {
       expect(verdict(await post(survivor, ORDER))).to.equal('500 IDEMPOTENCY_OUTCOME_UNKNOWN');
     }

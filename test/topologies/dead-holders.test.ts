@@ -4,6 +4,7 @@ import type { Locker, LockerOptions, LockEvent } from '../../src/index.js';
 import {
   expectAllHeld,
   expectHeldFor,
+  expectLocksHeld,
   PERIOD_MS,
   useHolders,
   type Target,
@@ -163,14 +164,17 @@ for (const [name, start] of Object.entries(SITES)) {
 
 function keepsItsLease(start: () => Promise<Site>) {
   const begin = useSite(start);
-  it('keeps its keys for their lease, and nothing fails', async () => {
+  it('keeps its keys for their lease, which is short for runOnce, and nothing fails', async () => {
     const { holder, rival } = await begin();
     const failures: unknown[] = [];
     rival.on('unavailable', ({ error }) => failures.push(error));
     await pause(PERIOD_MS);
     expect(await holder.abortedAfter()).to.deep.equal([]);
     await holder.kill();
-    await expectHeldFor(2, rival, 'k');
+    const job = await within(PERIOD_MS + 1000, () => rival.runOnce('k:job', () => 2, PATIENT));
+    expect(job).to.deep.equal({ outcome: 'ran', result: 2 });
+    await pause(PERIOD_MS);
+    await expectLocksHeld(rival, 'k');
     expect(failures).to.deep.equal([]);
   });
 }

@@ -1,3 +1,5 @@
+import { detached } from '../../support/async-context.js';
+import type { Connection } from './ioredis/connection.js';
 import { defineScript } from './script.js';
 
 /**
@@ -7,13 +9,31 @@ import { defineScript } from './script.js';
  * KEYS   any lock
  * Reply  the eviction policy, or '' if the server evicts nothing or does not say
  */
-export const evictionPolicy = defineScript(`
+const evictionPolicy = defineScript(`
 local info = redis.pcall('info', 'memory')
 if type(info) ~= 'string' or not string.find(info, '\\nmaxmemory:[1-9]') then return '' end
 local policy = string.match(info, 'maxmemory_policy:([%w-]+)') or ''
 return policy == 'noeviction' and '' or policy`);
 
-export function warnOfEviction(policy: unknown): void {
+/** No code can keep a lock that Redis evicts, so the application is warned if it might. */
+export class EvictionCheck {
+  readonly #connection: Connection;
+  #hasChecked = false;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  checkOnce(key: string): void {
+    if (this.#hasChecked) return;
+    this.#hasChecked = true;
+    const run = { script: evictionPolicy, keys: [key], args: [] };
+    // A server that does not say is no reason for a warning.
+    detached(() => this.#connection.runOptional(run, warnOfEviction)).catch(() => {});
+  }
+}
+
+function warnOfEviction(policy: unknown): void {
   if (typeof policy !== 'string' || !/^(allkeys|volatile)-/.test(policy)) return;
   const message =
     `Redis has the maxmemory-policy ${policy}, so it may evict locks and records when it is ` +

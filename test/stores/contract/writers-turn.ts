@@ -34,13 +34,14 @@ export function writersTurn(instances: Instances) {
     expect(await here.tryLock('k', { ...READ, timeOut: 2500 })).to.equal(null);
   });
 
-  it('does not hold back a reader that re-enters', async () => {
+  it('does not hold back a read that is nested in another', async () => {
     const [here, there] = instances();
     const { granted } = await here.withLock(
       'k',
       async (owner) => {
         const writer = await startWaiting(there, 'k', WRITE);
         expect(await here.withLock('k', () => 'nested', { ...READ, owner })).to.equal('nested');
+        expect(await here.withLock('k', () => 'nested', READ)).to.equal('nested');
         return writer;
       },
       READ,

@@ -44,6 +44,7 @@ interface Pending {
 export class Connection {
   readonly client: Client;
   readonly keyPrefix: string;
+  readonly isCluster: boolean;
   readonly sender: Sender;
   readonly timeoutMs: number;
   onOutageEnded: ((lastedMs: number) => void) | undefined;
@@ -59,6 +60,7 @@ export class Connection {
     this.#isOwn = typeof redis === 'string' || !('sendCommand' in redis);
     this.client = this.#isOwn ? openClient(redis, timeoutMs) : (redis as Client);
     this.keyPrefix = String(this.client.options.keyPrefix ?? '');
+    this.isCluster = this.client.isCluster;
     this.sender = new Sender(this.client);
     this.timeoutMs = timeoutMs;
     this.#clock = new Clock(timeoutMs, () => this.#tick());

@@ -26,6 +26,9 @@ export class Heartbeat implements Lifeline {
   isCurrent = true;
   /** True while a grant should wait for the first beat. */
   isStarting = true;
+  isWorking = false;
+  /** Whether others may have taken it for dead, or may still. It stays so. */
+  isSuspect = false;
   readonly #name = signOf(this.id);
   readonly #connection: Connection;
   readonly #periodMs: number;
@@ -39,7 +42,6 @@ export class Heartbeat implements Lifeline {
   #pauseMs = 0;
   #isUsed = false;
   #usedAt = 0;
-  #wasSuspected = false;
   #needsCheck = false;
 
   constructor(connection: Connection, periodMs: number, onEnd: () => void) {
@@ -61,7 +63,7 @@ export class Heartbeat implements Lifeline {
 
   add(lease: TiedLease): void {
     this.#leases.add(lease);
-    if (this.#wasSuspected || this.#state === 'ended') lease.suspect();
+    if (this.isSuspect) lease.suspect();
   }
 
   remove(lease: TiedLease): void {
@@ -113,12 +115,12 @@ export class Heartbeat implements Lifeline {
     const sentAt = realNow();
     // The beat may run even if its reply is lost.
     if (this.#subscription.isOpen && !this.#deadline.isSet) this.#deadline.set(sentAt);
-    const ttl = this.#leases
-      .snapshot()
-      .reduce((most, each) => Math.max(most, each.remainingMs), LEAST_TTL_MS);
+    const leases = this.#leases.snapshot();
+    const ttl = leases.reduce((most, each) => Math.max(most, each.remainingMs), LEAST_TTL_MS);
     const reply = await this.#write([this.#periodMs, ttl + this.#periodMs]);
     if (this.#state !== 'beating') return true;
-    if (reply === 'heard') {
+    this.isWorking = reply === 'heard';
+    if (this.isWorking) {
       this.#deadline.set(sentAt);
       if (this.#needsCheck) for (const lease of this.#leases.snapshot()) lease.check();
       this.#needsCheck = false;
@@ -137,7 +139,7 @@ export class Heartbeat implements Lifeline {
 
   #pauseAfter(error: unknown): number {
     const mayPass = error instanceof StoreError && error.isTransient;
-    if (!mayPass) this.isStarting = false;
+    if (!mayPass) this.isStarting = this.isWorking = false;
     if (mayPass || this.#deadline.isSet) return this.#periodMs / RETRIES_PER_PERIOD;
     return (this.#pauseMs = 4 * this.#pauseMs || FIRST_PAUSE_MS);
   }
@@ -161,12 +163,14 @@ export class Heartbeat implements Lifeline {
   /** A verdict of death may be on its way from now on, so no new claim gets this id. */
   readonly #suspect = (): void => {
     this.isCurrent = false;
-    this.#wasSuspected = this.#needsCheck = true;
+    this.isSuspect = this.#needsCheck = true;
     for (const lease of this.#leases.snapshot()) lease.suspect();
   };
 
   #end(): void {
     this.isCurrent = false;
+    // A grant may still be on its way. That of a closed locker is given back in any case.
+    this.isSuspect ||= this.#state === 'beating';
     this.#state = 'ended';
     this.#timer = stopTimer(this.#timer);
     this.#deadline.clear();
