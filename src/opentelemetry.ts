@@ -3,7 +3,7 @@ import { metrics, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Attributes, BatchObservableResult, Meter } from '@opentelemetry/api';
 import { engineOf, type Engine } from './core/engine.js';
 import type { EventName, LockEvent } from './core/events.js';
-import type { LockError } from './errors.js';
+import type { LockError, LockErrorCode } from './errors.js';
 import type { Locker } from './locker.js';
 
 const SCOPE = 'reqlock';
@@ -13,6 +13,11 @@ const SECONDS = {
   advice: {
     explicitBucketBoundaries: [0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 300, 1800],
   },
+};
+
+const REJECTED_REPLAYS: Partial<Record<LockErrorCode, string>> = {
+  IDEMPOTENCY_MISMATCH: 'mismatch',
+  IDEMPOTENCY_OUTCOME_UNKNOWN: 'outcome_unknown',
 };
 
 /** A registered symbol, so that the ESM and CommonJS builds replace each other's instrumentation too. */
@@ -89,8 +94,7 @@ function listenersFor(meter: Meter): Listeners {
     reclaimed: (event) => count('reclaimed', event),
     replayed: (event) => endWait('replayed', event),
     replayRejected: (event) => {
-      const isMismatch = (event.error as LockError).code === 'IDEMPOTENCY_MISMATCH';
-      endWait(isMismatch ? 'mismatch' : 'not_replayable', event);
+      endWait(REJECTED_REPLAYS[(event.error as LockError).code] ?? 'not_replayable', event);
     },
   };
 }

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { context, metrics, propagation, SpanStatusCode, trace } from '@opentelemetry/api';
 import { PrometheusExporter } from '@opentelemetry/exporter-prometheus';
 import { MeterProvider } from '@opentelemetry/sdk-metrics';
@@ -9,8 +10,10 @@ import request from 'supertest';
 import { idempotent, lockAction } from '../../src/adapters/express/index.js';
 import { createLocker, type Locker, type LockerOptions } from '../../src/index.js';
 import { instrument } from '../../src/opentelemetry.js';
+import { FaultProxy } from '../support/proxy.js';
 import { describeWithRedis, freePort, RedisServer } from '../support/redis-server.js';
-import { aborted, rejection } from '../support/wait.js';
+import { SIGN_OF_LIFE } from '../support/stored.js';
+import { aborted, gate, rejection, until } from '../support/wait.js';
 
 const KEY = 'order:confidential';
 const name = 'order';
@@ -162,6 +165,37 @@ describe('instrument', () => {
     expect(await scraped('reqlock_wait_duration_count')).to.eql(waits);
     expect(waitSpans()).to.have.length(8);
     expect(await scrape()).not.to.include('confidential');
+  });
+
+  it('counts an unknown outcome under a name of its own', async () => {
+    const guard = idempotent(locker, { scope: 'shop', name, expireTime: 20 });
+    const resume = gate();
+    const app = express().post('/', guard, (_req, res) => resume.opened.then(() => void res.end()));
+    const post = () => request(app).post('/').set('Idempotency-Key', KEY);
+    const [first] = [post().then(), await once(locker, 'lost')];
+    await post().expect(500);
+    resume.open();
+    await first;
+    expect(await scraped('reqlock_outcomes_total')).to.include({ 'order outcome_unknown': 1 });
+  });
+
+  describeWithRedis('with a dead holder', () => {
+    it('counts its removal', async () => {
+      const server = await RedisServer.start();
+      const proxy = await FaultProxy.start(server.port);
+      try {
+        const dying = open({ redis: proxy.url, watchdogTimeout: 1000 });
+        await dying.lock(KEY);
+        await until(async () => (await server.client().keys(`${SIGN_OF_LIFE}*`)).length);
+        proxy.refuse();
+        const rival = open({ redis: server.url });
+        instrument(rival);
+        await rival.withLock(KEY, () => {}, { name, timeOut: 15_000 });
+        expect(await scraped('reqlock_outcomes_total')).to.include({ 'order reclaimed': 1 });
+      } finally {
+        await Promise.all([server.stop(), proxy.stop()]);
+      }
+    });
   });
 
   it('counts once when called twice, whatever becomes of the first call', async () => {

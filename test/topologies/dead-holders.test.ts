@@ -1,6 +1,8 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { expect } from 'chai';
+import { engineOf } from '../../src/core/engine.js';
 import type { Locker, LockerOptions, LockEvent } from '../../src/index.js';
+import type { RedisStore } from '../../src/stores/redis/redis-store.js';
 import {
   expectAllHeld,
   expectHeldFor,
@@ -107,6 +109,13 @@ function untilAnswered(rival: Locker) {
   );
 }
 
+/** Resolves once the holder has subscribed again, which its next beat follows at once. */
+async function untilBack(rival: Locker) {
+  const { owner } = (await rival.inspect('k:plain'))!.holders[0]!;
+  const store = engineOf(rival, 'test').store as RedisStore;
+  await until(async () => (await store.processStateOf(owner.slice(0, 36))) === 'alive', 30_000);
+}
+
 for (const [name, start] of Object.entries(SITES)) {
   describeWithRedis(`a holder in another process, on ${name}`, function () {
     this.timeout(90_000);
@@ -155,6 +164,7 @@ for (const [name, start] of Object.entries(SITES)) {
       await untilAnswered(rival);
       await expectHeldFor(2, rival, 'k');
       holder.thaw();
+      await untilBack(rival);
       await expectHeldFor(2, rival, 'k');
       await holder.kill();
       await finishAll(await holdEveryKind(rival, 'k', PATIENT));
