@@ -71,10 +71,6 @@ function onUnpipe(this: Hooked): void {
 export function hookResponse(res: ServerResponse, hooks: ResponseHooks): void {
   const methods = res as unknown as Methods;
   const { writeHead, flushHeaders, write, end, destroy } = methods;
-  // Speed only. Express swaps each response's prototype, which gives it a hidden class of its own
-  // and makes every access slow. Redefining a plain `end` makes V8 give that class up.
-  // Without this line, a locked Express request takes about 20% more CPU.
-  if (Object.getPrototypeOf(res) !== res.constructor.prototype) methods.end = hookedMethods.end;
   Object.defineProperty(res, 'end', endAccessor);
   const real = { writeHead, flushHeaders, write, end, destroy };
   (res as Hooked)[HOOKED] = { hooks, real, outermostEnd: hookedMethods.end };

@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Replay } from '../admission.js';
 import { GuardedRequest } from '../guarded-request.js';
 import { NodeCapture, type HeaderHolder } from './capture.js';
+import { shareHiddenClass } from './hidden-class.js';
 import { NodeExchange } from './node-exchange.js';
 import { sendStoredBody, setStoredHeaders } from './replay.js';
 import { untilBodyShows } from './request.js';
@@ -16,6 +17,10 @@ export class NodeBinding {
   readonly #res: ServerResponse;
 
   constructor(req: IncomingMessage, res: ServerResponse) {
+    if (!GuardedRequest.find(req)) {
+      shareHiddenClass(req, 'url');
+      shareHiddenClass(res, 'sendDate');
+    }
     this.request = GuardedRequest.of(req);
     this.exchange = NodeExchange.of(req, res);
     this.#req = req;
