@@ -1,6 +1,7 @@
 import { KINDS } from '../stores/kinds.js';
 import type { Claim, Outcome, Refusal, Released, ReleaseOptions, Store } from '../stores/store.js';
 import { detached } from '../support/async-context.js';
+import { BusyMap } from '../support/busy-map.js';
 import type { QueuedGrant } from './hand-off.js';
 import { WaitQueue } from './wait-queue.js';
 import type { WaitOptions } from './waiter.js';
@@ -18,8 +19,7 @@ interface FirstAttempt {
 export class WaitQueues {
   readonly #store: Store;
   readonly #queues = new Map<string, Map<string, WaitQueue>>();
-  #firstAttempts = new Map<string, FirstAttempt>();
-  #deletions = 0;
+  readonly #firstAttempts = new BusyMap<string, FirstAttempt>();
 
   constructor(store: Store) {
     this.#store = store;
@@ -52,25 +52,16 @@ export class WaitQueues {
     return reply.then(
       (outcome) => {
         if (first.queued || !outcome.granted) return this.#enqueue(first);
-        this.#forget(first);
+        this.#firstAttempts.delete(claim.key);
         return outcome;
       },
       () => this.#enqueue(first),
     );
   }
 
-  #forget({ claim }: FirstAttempt): void {
-    this.#firstAttempts.delete(claim.key);
-    // V8 links each outgrown table of a Map to the next, so one old table keeps all later entries
-    // alive through minor collections. Without a fresh copy, 64 callers take about 15% more CPU.
-    if (++this.#deletions < 16 + 2 * this.#firstAttempts.size) return;
-    this.#deletions = 0;
-    this.#firstAttempts = new Map(this.#firstAttempts);
-  }
-
   #enqueue(first: FirstAttempt): Promise<QueuedGrant | Refusal> {
     if (first.queued) return first.queued;
-    this.#forget(first);
+    this.#firstAttempts.delete(first.claim.key);
     first.queued = detached(() => this.#open(first.claim).start(first.options, first.reply));
     // Its caller gets it only with the reply, and a cancellation can come sooner.
     first.queued.catch(() => {});
