@@ -15,6 +15,11 @@ export interface ExchangeObserver {
   bodyCutOff?(): void;
 }
 
+/** Middleware that has stopped waiting for its handler answers with such a status. */
+export function isTimeout(status: unknown): boolean {
+  return status === 408 || status === 503 || status === 504;
+}
+
 /** Names are in lower case. Null stands for a header that was set earlier, and then removed. */
 export type HeaderChanges = Record<string, string | string[] | null>;
 

@@ -2,6 +2,7 @@ import type { Engine } from '../core/engine.js';
 import type { Scope } from '../core/held-lock.js';
 import { NO_LOCKS } from '../core/scope.js';
 import type { Visit } from '../core/visit.js';
+import { later, stopTimer } from '../support/real-time.js';
 import type { RequestWork } from './request-work.js';
 
 /** A registered symbol, so that the ESM and CommonJS builds share a request's locks. */
@@ -21,6 +22,8 @@ export class GuardedRequest {
   hasFallenBack = false;
   /** 'maybe' is for a function that counts as the handler, unless a guard in it refuses. */
   handlerStarted: 'no' | 'maybe' | 'yes' = 'no';
+  /** How many such functions have started. One may only lead to another, as a router does. */
+  handlerCount = 0;
   /** What the handler of an idempotent request knows of its key. */
   idempotency: object | undefined;
   /** Whether the latest function has shown that it is done. One that takes a callback never does. */
@@ -41,11 +44,11 @@ export class GuardedRequest {
   }
 
   /**
-   * False if the request has failed and its lock has ended, as after a timeout in middleware that
-   * takes a callback. A handler that started now would run unlocked.
+   * False if the lock has ended before the handler has started, as after a timeout in middleware
+   * that takes a callback. A handler that started now would run unlocked.
    */
   get mayGoOn(): boolean {
-    return !this.works.some((work) => work.hasLostItsLock);
+    return this.handlerStarted !== 'no' || !this.works.some((work) => work.hasLostItsLock);
   }
 
   visitTo(engine: Engine): Visit {
@@ -70,8 +73,24 @@ export class GuardedRequest {
     (this.#whenHandlerStarts ??= []).push(listener);
   }
 
+  /**
+   * Makes the locks wait for a handler that a timeout has left behind, and that has no promise to show.
+   * The wait lasts for one silence, or until the function that this returns is called.
+   */
+  awaitUnseenHandler(): () => void {
+    const ms = Math.max(0, ...this.works.map(({ patience }) => patience.silenceMs));
+    let ended!: () => void;
+    const unseen = new Promise<void>((resolve) => {
+      const timer = later(ms, resolve);
+      ended = () => resolve(stopTimer(timer));
+    });
+    void this.track(() => unseen);
+    return ended;
+  }
+
   /** As `track`, for the function that does the request's real work. */
   trackHandler<Result>(handler: () => Result, isCertain = false): Result {
+    this.handlerCount++;
     if (this.handlerStarted !== 'yes') this.handlerStarted = isCertain ? 'yes' : 'maybe';
     for (const listener of this.#whenHandlerStarts?.splice(0) ?? []) listener();
     return this.track(handler);

@@ -36,7 +36,7 @@ export class RequestLock extends RequestWork {
   }
 
   override get hasLostItsLock(): boolean {
-    return this.isOver && !this.hasSucceeded;
+    return this.isOver && !this.wasAnswered;
   }
 
   /** Runs the handler, so that under `reentrant` its nested calls can re-enter the lock. */

@@ -1,6 +1,6 @@
 import { afterThisTurn } from '../support/real-time.js';
 import { Timer } from '../support/timer.js';
-import type { Ending, Exchange, ExchangeObserver } from './exchange.js';
+import { isTimeout, type Ending, type Exchange, type ExchangeObserver } from './exchange.js';
 
 const HANDLER_HUNG = 'its client left, and its handler did not finish within abortGrace';
 const UPLOAD_CUT_OFF = 'its client cut off the upload, and its handler still waits for the rest';
@@ -18,14 +18,16 @@ export interface Patience {
  * every function that started after the guard has settled, and the response is done.
  */
 export class RequestWork implements ExchangeObserver {
+  readonly patience: Patience;
   isOver = false;
   /** Whether the client has got a whole response with a status below 400. */
   protected hasSucceeded = false;
+  /** Whether the response is whole, and is no failure of the server such as a timeout. */
+  protected wasAnswered = false;
   protected isResponseDone = false;
   protected pendingCalls = 0;
   readonly #request: { readonly hasSettled: boolean };
   readonly #exchange: Exchange;
-  readonly #patience: Patience;
   readonly #onOver: () => void;
   #timers: Timer[] | undefined;
   /** The `performance.now()` since which the client is gone and no call has ended. */
@@ -39,7 +41,7 @@ export class RequestWork implements ExchangeObserver {
   ) {
     this.#request = request;
     this.#exchange = exchange;
-    this.#patience = patience;
+    this.patience = patience;
     this.#onOver = onOver;
     exchange.observe(this);
   }
@@ -68,6 +70,7 @@ export class RequestWork implements ExchangeObserver {
   responseEnded(ending: Ending, status: number): Promise<unknown> | void {
     if (this.isResponseDone) return;
     this.isResponseDone = true;
+    this.wasAnswered = ending === 'complete' && status < 500 && !isTimeout(status);
     this.hasSucceeded = ending === 'complete' && status < 400;
     // The code that has answered may start more work in its next line, as `res.json(); next()` does.
     void Promise.resolve().then(() => this.#endIfDone());
@@ -76,7 +79,7 @@ export class RequestWork implements ExchangeObserver {
   }
 
   clientLeft(): void {
-    const { graceMs, silenceMs } = this.#patience;
+    const { graceMs, silenceMs } = this.patience;
     this.#quietSince = performance.now();
     if (graceMs !== undefined) this.#after(graceMs, () => this.end(HANDLER_HUNG));
     this.#checkSilenceIn(silenceMs);
@@ -118,7 +121,7 @@ export class RequestWork implements ExchangeObserver {
   #checkSilence(): void {
     if (this.isResponseDone) return;
     const { hasBegun, wroteAt } = this.#exchange;
-    const { silenceMs } = this.#patience;
+    const { silenceMs } = this.patience;
     const mayBeDone = this.pendingCalls === 0 && (this.#request.hasSettled || hasBegun);
     const quietMs = mayBeDone ? performance.now() - Math.max(this.#quietSince!, wroteAt) : 0;
     if (quietMs >= silenceMs) this.#exchange.abandon();
@@ -134,7 +137,7 @@ export class RequestWork implements ExchangeObserver {
   #watchUpload(): void {
     const { requestBody, isClientGone: hadLeft } = this.#exchange;
     if (requestBody === 'none' || requestBody === 'read') return;
-    this.#after(this.#patience.silenceMs, () => {
+    this.#after(this.patience.silenceMs, () => {
       if (hadLeft && this.#exchange.requestBody === 'reading') this.end(UPLOAD_CUT_OFF);
       else this.#watchUpload();
     });

@@ -5,7 +5,7 @@ import { FastifyOtelInstrumentation } from '@fastify/otel';
 import replyFrom from '@fastify/reply-from';
 import websocket from '@fastify/websocket';
 import { expect } from 'chai';
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyReply } from 'fastify';
 import { z, type ZodType } from 'zod';
 import { idempotent, lockAction, lockRoutes } from '../../src/adapters/fastify/index.js';
 import { rawRequest } from '../http/support/site.js';
@@ -44,6 +44,31 @@ describe('a lock on Fastify, beside its plugins', () => {
         await site.expectAllReleased();
       });
     }
+  }
+
+  for (const step of ['a later hook', 'the error handler', 'a callback']) {
+    it(`covers ${step} that works on after an answer`, async () => {
+      const { app, site, locker } = newSite({ handlerTimeout: 20 });
+      const [work, late] = [gate(), gate<[FastifyReply]>()];
+      const preHandler = [lockAction(locker, { key: 'k' })] as never[];
+      if (step === 'a later hook') preHandler.push((() => work.opened) as never);
+      if (step === 'the error handler') {
+        app.setErrorHandler(
+          async (_error, _request, reply) => (void reply.code(503).send(), work.opened),
+        );
+      }
+      const fail = () => Promise.reject(new Error());
+      app.get(
+        '/',
+        { preHandler },
+        step === 'a callback' ? (_request, reply) => late.open([reply]) : fail,
+      );
+      expect((await site.send('/', { method: 'get' })).status).to.equal(503);
+      expect(await site.isHeld()).to.be.true;
+      work.open();
+      if (step === 'a callback') void (await late.opened)[0].send({});
+      await site.expectAllReleased();
+    });
   }
 
   it("takes the table's key before the route's under @fastify/otel", async () => {

@@ -4,12 +4,16 @@ import timeout from 'connect-timeout';
 import type { Express, NextFunction, Request, Response } from 'express';
 import express5 from 'express';
 import express4 from 'express4';
-import { lockAction, lockRoutes } from '../../src/adapters/express/index.js';
+import { idempotent, lockAction, lockRoutes } from '../../src/adapters/express/index.js';
+import { verdicts } from '../idempotency/support.js';
 import { gate, until } from '../support/wait.js';
 import { useExpress } from './support/express-site.js';
+import { rawRequest } from './support/site.js';
 
 const showLock = (_req: Request, res: Response) =>
   void res.json(res.locals.lock?.keys ?? 'unlocked');
+
+const takesNext = (req: Request, res: Response, _next: NextFunction) => showLock(req, res);
 
 for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5': express5 })) {
   const make = express as typeof express5;
@@ -38,6 +42,91 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
         expect(await site.isHeld()).to.be.true;
         work.open();
         await site.expectAllReleased();
+      });
+    }
+
+    for (const form of ['middleware', 'wrapper']) {
+      for (const status of [503, 500]) {
+        it(`stay locked in a callback after a timeout's ${status}, under the ${form}`, async () => {
+          const { app, site, locker } = newSite();
+          const entered = gate<Response>();
+          const handler = (_req: Request, res: Response) => entered.open(res);
+          const key = { key: 'k' };
+          app.use(timeout('20ms'));
+          if (form === 'wrapper') app.post('/', lockAction(locker, key, handler));
+          else app.post('/', lockAction(locker, key), handler);
+          if (status === 500) app.use((_error, _req, res, _next) => void res.sendStatus(500));
+          expect([(await site.send()).status, await site.isHeld()]).to.eql([status, true]);
+          const res = await entered.opened;
+          expect(() => res.json({})).to.throw('Cannot set headers');
+          await site.expectAllReleased();
+        });
+      }
+    }
+
+    it('are done with a 503 that they pass to next from a callback', async () => {
+      const { app, site, locker } = newSite();
+      app.post(
+        '/',
+        lockAction(locker),
+        (_req, _res, next) => void setImmediate(next, { status: 503 }),
+      );
+      expect((await site.send()).status).to.equal(503);
+      await site.expectAllReleased();
+    });
+
+    it('free their key after they have destroyed a request that was read', async () => {
+      const { app, site, locker } = newSite({ watchdogTimeout: 30 });
+      const destroyed = gate();
+      app.post(
+        '/',
+        make.json(),
+        lockAction(locker),
+        (req) => void setImmediate(() => destroyed.open(void req.destroy())),
+      );
+      const client = await site.open(
+        rawRequest('/', 'POST', 'Content-Type: application/json', 'Content-Length: 2'),
+        '{}',
+      );
+      await destroyed.opened;
+      client.leave();
+      await site.expectAllReleased();
+    });
+
+    it('still run a step that follows a refusal later', async () => {
+      const { app, site, locker } = newSite();
+      const [passOn, audit] = [gate<NextFunction>(), gate()];
+      app.post(
+        '/',
+        lockAction(locker),
+        (_req, res, next) => (res.sendStatus(402), passOn.open(next)),
+        () => audit.open(),
+      );
+      await site.send();
+      await site.expectAllReleased();
+      (await passOn.opened)();
+      await audit.opened;
+    });
+
+    const handlersWithNext: Record<string, (app: Express, once: never, handler: never) => unknown> =
+      {
+        'before one for all methods': (app, once, handler) =>
+          app.route('/o').post(once, handler).all(showLock),
+        'in app.use, before another route': (app, once, handler) =>
+          app.use('/o', once, handler).use(make.Router().get('/health', showLock)),
+      };
+    for (const [place, mount] of Object.entries(handlersWithNext)) {
+      it(`keep their 422 under idempotent, though they take next, ${place}`, async () => {
+        const { app, site, locker } = newSite();
+        mount(
+          app,
+          idempotent(locker, { scope: 'shop' }) as never,
+          ((_req, res, _next) => res.sendStatus(422)) as never,
+        );
+        expect(await verdicts(site, { path: '/o' }, { path: '/o' })).to.eql([
+          'ran 422',
+          'replayed 422',
+        ]);
       });
     }
 
@@ -128,6 +217,9 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
     const places: Record<string, (app: Express) => unknown> = {
       'a route': (app) => app.post('/a/:other', showLock),
       'app.use': (app) => app.use('/a', showLock),
+      'app.use, taking next': (app) => app.use('/a', takesNext),
+      'a route for all methods, taking next': (app) => app.all('/a/:id', takesNext),
+      'a route, before its last function': (app) => app.post('/a/:id', takesNext, () => {}),
       'a Router': (app) => app.use('/a', make.Router().post('/:id', showLock)),
       'a sub-application': (app) => app.use('/a', make().post('/:id', showLock)),
     };
@@ -153,14 +245,27 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
       expect((await site.send('/a/7')).body).to.equal('unlocked');
     });
 
-    it('comes after authentication that is a route for all methods', async () => {
-      const { app, site, locker } = newSite();
-      app.all('/a/:id', (req, _res, next) => (Object.assign(req, { user: { id: 'ann' } }), next()));
-      app.use(lockRoutes(locker, [{ path: '/a/:id', key: '<user.id>' }]));
-      app.post('/a/:id', showLock);
-      expect((await site.send('/a/7')).body).to.eql(['RedisLock:ann']);
-      await site.expectAllReleased(1);
-    });
+    const signIn = (req, _res, next) => (Object.assign(req, { user: { id: 'ann' } }), next());
+    const authentications: Record<string, (app: Express) => unknown> = {
+      'a route for all methods': (app) => app.all('/a/:id', signIn),
+      'a route of its own': (app) => app.post('/a/:id', signIn),
+      'mounted on a path': (app) => app.use('/a', signIn),
+      'in a Router': (app) => app.use(make.Router().use(signIn)),
+      'wrapped, with rest parameters': (app) => app.use((...args) => signIn(...args)),
+      // OpenTelemetry's wrappers are like this.
+      'wrapped, with two parameters': (app) =>
+        app.use((req, res, ...rest) => signIn(req, res, ...rest)),
+    };
+    for (const [how, mount] of Object.entries(authentications)) {
+      it(`is not mistaken for one that comes after authentication that is ${how}`, async () => {
+        const { app, site, locker } = newSite();
+        mount(app);
+        app.use(lockRoutes(locker, [{ path: '/a/:id', key: '<user.id>' }]));
+        app.post('/a/:id', showLock);
+        expect((await site.send('/a/7')).body).to.eql(['RedisLock:ann']);
+        await site.expectAllReleased(1);
+      });
+    }
 
     it('follows a method that is overridden after it', async () => {
       const { app, site, locker } = newSite();

@@ -104,17 +104,18 @@ const expressSuite: Suite = (newSite, { handle, fallback }) => {
   }
 
   for (const form of ['middleware', 'wrapper']) {
-    it(`a timeout's 503 ${form === 'wrapper' ? 'does not end' : 'ends'} a lock in ${form} form`, async () => {
+    it(`a timeout's 503 does not end a lock in ${form} form`, async () => {
       const site = newSite();
       const { middleware, fire } = timeout();
       const { handler, entered, resume } = paused(() => {});
-      const locked = form === 'wrapper' ? [site.lock({}, handler)] : [site.lock(), handle(handler)];
+      const locked =
+        form === 'wrapper' ? [site.lock({}, handler)] : [site.lock(), site.framework.bare(handler)];
       site.serve(...middleware, ...locked);
       const answer = site.send();
       await entered;
       await fire();
       expect((await answer).status).to.equal(503);
-      expect(await site.isHeld()).to.equal(form === 'wrapper');
+      expect(await site.isHeld()).to.be.true;
       resume();
       await site.expectAllReleased();
     });

@@ -87,6 +87,19 @@ const suite: Suite = (newSite, { handle, major }) => {
     expect(retry.headers['set-cookie']).to.eql(['seen=2-201; path=/; httponly']);
   });
 
+  it('lets earlier middleware read the fields of a replay, and refuse its caller', async () => {
+    const site = newSite();
+    const outer = async (ctx: Context, next: Next) => {
+      await next();
+      if (ctx.get('x-stranger')) Object.assign(ctx, { status: 403, body: 'No' });
+      else ctx.body = { ids: (ctx.body as { ids: number[] }).ids.slice() };
+    };
+    site.serve(outer, idempotent(site), (ctx: Context) => (ctx.body = { ids: [7] }));
+    expectReplayOf(await post(site), await post(site));
+    const refused = await post(site, { headers: { 'x-stranger': 'yes' } });
+    expect(refused).to.include({ status: 403, text: 'No', replayed: false });
+  });
+
   it('replays over HTTP/2', async () => {
     const site = serveOrders(newSite());
     const server = http2.createServer((await site.app.listener()) as never);

@@ -6,7 +6,8 @@ import type { Guard } from '../../http/guard.js';
 import type { NodeCapture } from '../../http/node/capture.js';
 import { NodeBinding } from '../../http/node/node-binding.js';
 import { serve } from '../../http/serve.js';
-import { markAsGuard, watchLayers } from './layers.js';
+import { trackStep, watchLayers } from './layers.js';
+import { markAsGuard } from './router.js';
 
 /** A request whose path has no wildcard. */
 export type Req = Request<Record<string, string>>;
@@ -17,6 +18,17 @@ export type Fallback<In = Req, Out = Response> = (
   next: NextFunction,
   error: LockError,
 ) => unknown;
+
+const ANSWERS = [
+  'json',
+  'jsonp',
+  'send',
+  'sendStatus',
+  'sendFile',
+  'download',
+  'redirect',
+  'render',
+];
 
 export function middlewareFor(
   name: string,
@@ -61,14 +73,14 @@ class ExpressBinding extends NodeBinding implements Binding<Req, Fallback> {
     this.#handler = handler;
   }
 
-  /** Earlier middleware may have wrapped `res.json` or `res.send`, to set a header of its own there. */
+  /** Earlier middleware may have wrapped a method such as `res.json`, to set a header of its own there. */
   override capture(maxBytes: number, onWhole: () => void): NodeCapture {
     const capture = super.capture(maxBytes, onWhole);
-    const res = this.#res;
+    const res = this.#res as unknown as Record<string, (...args: unknown[]) => unknown>;
     let isHandedOver = false;
-    for (const name of ['json', 'send'] as const) {
+    for (const name of ANSWERS) {
       if (!Object.hasOwn(res, name)) continue;
-      const outer = res[name].bind(res);
+      const outer = res[name]!.bind(res);
       res[name] = (...args) => {
         if (!isHandedOver) capture.handOver();
         isHandedOver = true;
@@ -89,7 +101,7 @@ class ExpressBinding extends NodeBinding implements Binding<Req, Fallback> {
     if (!handler) return this.#next();
     const fail = (error: unknown): void => this.#next(toFailure(error));
     try {
-      const result = this.track(() => handler(req, this.#res, this.#next), true);
+      const result = trackStep(this, (next) => handler(req, this.#res, next), this.#next, true);
       if (result instanceof Promise) result.catch(fail);
     } catch (error) {
       fail(error);

@@ -1,39 +1,29 @@
 // Express gives middleware no way to learn when the handler after it has settled. So this file wraps
-// the functions in the routers of the application, once. It is the only one that knows their inside.
+// the functions in the routers of the application, once.
 import { isPromise } from 'node:util/types';
 import type { Application, NextFunction, Request, Response } from 'express';
 import { toFailure } from '../../http/binding.js';
 import { GuardedRequest } from '../../http/guarded-request.js';
-
-type Step = (req: Request, res: Response, next: NextFunction) => unknown;
-
-/** One function of a router or of a route. */
-export interface Layer {
-  readonly name: string;
-  readonly method?: string;
-  readonly route?: Route;
-  readonly handle: ((...args: unknown[]) => unknown) & { readonly stack?: Layer[] };
-  /** Express 5 and Express 4 call `handle` through these. */
-  readonly handleRequest?: Step;
-  readonly handle_request?: Step;
-}
-
-interface Route {
-  readonly stack: Layer[];
-  readonly methods: Record<string, boolean>;
-}
+import { NodeBinding } from '../../http/node/node-binding.js';
+import { isHandler, stackOf, type Layer, type Position, type Route, type Step } from './router.js';
 
 /** Is asked before each later function of a request. It may give middleware that has to run first. */
-export type Checkpoint = (isHandler: boolean) => Step | undefined;
+export type Checkpoint = (position: Position) => Step | undefined;
 
 // Registered symbols, so that the ESM and CommonJS builds share their work.
 const WATCHED = Symbol.for('reqlock.watched');
-const CHECKPOINTS = Symbol.for('reqlock.checkpoints');
-const GUARD = Symbol.for('reqlock.guard');
-/** Express puts a sub-application behind a function of this name. */
-const MOUNTED_APP = 'mounted_app';
+const TRAIL = Symbol.for('reqlock.trail');
 
-type Watched = Request & { [CHECKPOINTS]?: Checkpoint[] };
+/** A request's way through the routers. */
+interface Trail {
+  readonly checkpoints: Checkpoint[];
+  params: unknown;
+  route: Route | undefined;
+  /** As the router of the current function sees it, before that takes off the function's own path. */
+  path: string;
+}
+
+type Watched = Request & { [TRAIL]?: Trail };
 
 /** For each application, its routers and how many layers each had when it was watched. */
 const watchedApps = new WeakMap<object, [stack: Layer[], length: number][]>();
@@ -42,45 +32,33 @@ const watchedApps = new WeakMap<object, [stack: Layer[], length: number][]>();
  * Express sets `req.params` before each function of a router, and `req.route` in each route. Only
  * these show a sub-application, or a router that some function calls.
  */
-const ENTERED = { params: enteredAccessor(false), route: enteredAccessor(true) };
+const ENTERED = { params: enteredAccessor('params'), route: enteredAccessor('route') };
 
-function enteredAccessor(isRoute: boolean): PropertyDescriptor {
-  const slot = Symbol('reqlock.entered');
+function enteredAccessor(name: 'params' | 'route'): PropertyDescriptor {
   return {
     configurable: true,
     enumerable: true,
-    get(this: Record<symbol, unknown>) {
-      return this[slot];
+    get(this: Watched) {
+      return this[TRAIL]![name];
     },
-    set(this: Request & Record<symbol, unknown>, value: unknown) {
-      this[slot] = value;
-      watchReached(this.app, isRoute ? (value as Route) : undefined);
+    set(this: Watched, value: Route | undefined) {
+      const trail = this[TRAIL]!;
+      trail[name] = value;
+      trail.path = this.path;
+      watchReached(this.app, name === 'route' ? value : undefined);
     },
   };
 }
 
-export function markAsGuard<Guard extends object>(middleware: Guard): Guard {
-  return Object.assign(middleware, { [GUARD]: true });
-}
-
 /** Makes the request's locks wait for every function that Express calls for it from now on. */
 export function watchLayers(req: Watched, checkpoint?: Checkpoint): void {
-  if (!req[CHECKPOINTS]) {
-    req[CHECKPOINTS] = [];
-    const { params, route } = req as { params: unknown; route?: unknown };
-    Object.assign(Object.defineProperties(req, ENTERED), { params, route });
+  if (!req[TRAIL]) {
+    const route = req.route as Route | undefined;
+    req[TRAIL] = { checkpoints: [], params: req.params, route, path: '/' };
+    watchReached(req.app, route);
+    Object.defineProperties(req, ENTERED);
   }
-  if (checkpoint) req[CHECKPOINTS].push(checkpoint);
-}
-
-/** Express 4 keeps its router under another name, and throws when `router` is read. */
-export function stackOf(app: Application): Layer[] {
-  const router = ('lazyrouter' in app ? (app as { _router?: unknown })._router : app.router) ?? {};
-  return (router as { stack?: Layer[] }).stack ?? [];
-}
-
-export function leadsToRoutes({ route, handle, name }: Layer): boolean {
-  return !!route || !!handle.stack || (name === MOUNTED_APP && !(GUARD in handle));
+  if (checkpoint) req[TRAIL].checkpoints.push(checkpoint);
 }
 
 function watchReached(app: Application | undefined, route: Route | undefined): void {
@@ -102,53 +80,48 @@ function watchRouter(stack: Layer[], lengths: Map<Layer[], number>): Map<Layer[]
   return lengths;
 }
 
-/**
- * Whether a layer does the request's real work, and is no middleware in front of it. One that takes
- * `next` is the handler if it is the last of its route, or if no route is mounted after it.
- */
-function isHandler(layer: Layer, stack: Layer[], route: Route | undefined): boolean {
-  const { handle, method, name } = layer;
-  if (handle.length > 3 || GUARD in handle || name === MOUNTED_APP) return false;
-  if (handle.length < 3) return true;
-  const later = stack.slice(stack.indexOf(layer) + 1);
-  if (!route) return !later.some(leadsToRoutes);
-  const isForIt = (each: Layer): boolean => !method || !each.method || each.method === method;
-  return !later.some((each) => each.handle.length < 4 && isForIt(each));
-}
-
 function watch(layer: Layer, stack: Layer[], route?: Route): void {
   if (WATCHED in layer) return;
-  // `app.all('*', authenticate)` is a route too, but a late table must not come before it.
-  const isForAll = !!route && (route.methods._all || Object.keys(route.methods).length > 9);
+  const call = layer.handle_request ? callOnExpress4 : Reflect.apply;
 
   function apply(handle: Layer['handle'], self: unknown, args: unknown[]): unknown {
     const [req, res, next] = args.slice(-3) as [Watched, Response, NextFunction];
-    const checkpoints = req?.[CHECKPOINTS];
-    if (!checkpoints) return handle.apply(self, args);
-    const handles = isHandler(layer, stack, route);
+    const trail = req?.[TRAIL];
+    if (!trail) return handle.apply(self, args);
+    const position = { layer, stack, route, method: req.method.toLowerCase(), path: trail.path };
     const request = GuardedRequest.find(req);
     if (args.length === 3) {
       if (request?.mayGoOn === false) return undefined;
-      for (const checkpoint of checkpoints) {
-        const first = checkpoint(handles && !(isForAll && handle.length === 3));
+      for (const checkpoint of trail.checkpoints) {
+        const first = checkpoint(position);
         if (first) return first(req, res, (signal) => resume(layer, req, res, next, signal));
       }
     }
     if (!request) return handle.apply(self, args);
-    const call = layer.handle_request ? callOnExpress4 : Reflect.apply;
-    const run = (): unknown => call(handle, self, args);
-    return handles ? request.trackHandler(run) : request.track(run);
+    const run = (ownNext: NextFunction): unknown => call(handle, self, args.with(-1, ownNext));
+    return trackStep(new NodeBinding(req, res), run, next, isHandler(position));
   }
   // A proxy has the function's arity and properties. A plain property passes by the accessor through
   // which express-async-errors would wrap it once more.
   const value = new Proxy(layer.handle, { apply });
-  Object.defineProperty(layer, 'handle', {
-    value,
-    configurable: true,
-    enumerable: true,
-    writable: true,
-  });
-  Object.defineProperty(layer, WATCHED, { value: true });
+  const handle = { value, configurable: true, enumerable: true, writable: true };
+  Object.defineProperties(layer, { handle, [WATCHED]: { value: true } });
+}
+
+/** Calls `step` with a `next` that tells when a handler that takes a callback is done. */
+export function trackStep(
+  binding: NodeBinding,
+  step: (next: NextFunction) => unknown,
+  next: NextFunction,
+  isHandler: boolean,
+): unknown {
+  const ownNext: NextFunction = (signal?: unknown) => {
+    // What it passes on to has to start before the lock ends.
+    const ended = binding.callbackEnded();
+    next(signal);
+    ended?.();
+  };
+  return binding.track(() => step(isHandler ? ownNext : next), isHandler);
 }
 
 function resume(

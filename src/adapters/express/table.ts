@@ -1,61 +1,98 @@
 import type { Application, NextFunction, Response } from 'express';
 import type { Match, RouteTable } from '../../http/routes/route-table.js';
 import { checkArguments, serveRequest, type Fallback, type Handler, type Req } from './binding.js';
-import { leadsToRoutes, markAsGuard, stackOf, watchLayers } from './layers.js';
+import { watchLayers, type Checkpoint } from './layers.js';
+import { hasRouteFor, isAtRoot, layersAfter, markAsGuard, pathBelow } from './router.js';
+import { servesRequests, stackOf, takesNoNext, type Layer, type Position } from './router.js';
 
 type Table = RouteTable<Req, Fallback>;
 
+/** One request at one mount of a table. */
+interface Visit {
+  readonly base: string;
+  isReached: boolean;
+  /** Gives middleware for a rule that the request matches now, and has not met yet. */
+  readonly nextRule: () => Handler | undefined;
+}
+
 /**
  * The table applies where it is mounted, and again after each rewrite of the URL or the method. For a
- * route that was mounted before it, it applies just before the handler.
+ * request that would be answered before it, it applies in front of that handler.
  */
 export function tableMiddleware(table: Table): Handler {
-  const follows = new WeakMap<
-    Req,
-    { base: string; isReached: boolean; next(): Handler | undefined }
-  >();
+  const visits = new WeakMap<Req, Visit>();
 
-  function follow(req: Req): NonNullable<ReturnType<typeof follows.get>> {
-    const known = follows.get(req);
+  function follow(req: Req, appliesEarly?: (position: Position) => boolean): Visit {
     const base = req.baseUrl;
+    const known = visits.get(req);
     if (known?.base === base) return known;
     const find = table.follow();
-    const next = (): Handler | undefined => {
+    const nextRule = (): Handler | undefined => {
       const path = req.baseUrl + req.path;
       const isBelow = `${path}/`.startsWith(`${base}/`);
       const match = isBelow && find(req.method, path.slice(base.length) || '/');
       return match ? (_req, res, next) => apply(match, req, res, next) : undefined;
     };
-    const state = { base, isReached: false, next };
-    follows.set(req, state);
-    watchLayers(req, (isHandler) => (isHandler || state.isReached ? (next() as never) : undefined));
-    return state;
+    const visit = { base, isReached: false, nextRule };
+    visits.set(req, visit);
+    const checkpoint = (position: Position): unknown =>
+      visit.isReached || appliesEarly?.(position) ? nextRule() : undefined;
+    watchLayers(req, checkpoint as Checkpoint);
+    return visit;
   }
 
   const lockRoutes: Handler = (req, res, next) => {
     checkArguments(res, next);
-    const state = follow(req);
-    state.isReached = true;
-    const rule = state.next();
+    const visit = follow(req);
+    visit.isReached = true;
+    const rule = visit.nextRule();
     if (rule) rule(req, res, next);
     else next();
   };
 
   function mounted(this: { mountpath: string }, _event: string, app: Application): void {
     const stack = stackOf(app);
-    const earlier = stack.slice(0, -1);
-    // The table itself leads to no route.
-    markAsGuard(stack.at(-1)!.handle);
-    if (!earlier.some((layer) => leadsToRoutes(layer) || layer.handle.length < 3)) return;
-    const start: Handler = (req, _res, next) => (follow(req), next());
-    app.use(this.mountpath, markAsGuard(start) as never);
+    const own = { layer: stack.at(-1)!, stack };
+    markAsGuard(own.layer.handle);
     // On Express 4, the layers up to this one prepare the request.
     const first = stack.findIndex(({ name }) => name === 'expressInit') + 1;
-    stack.splice(first, 0, stack.pop()!);
+    if (!stack.slice(first).some(servesRequests)) return;
+    const paths = new WeakMap<Req, string>();
+    const notePath: Handler = (req, _res, next) => (paths.set(req, req.path), next());
+    const start: Handler = (req, _res, next) => {
+      follow(req, (position) => answersBefore(position, layersAfter(own), paths.get(req)!));
+      next();
+    };
+    app.use(markAsGuard(notePath) as never).use(this.mountpath, markAsGuard(start) as never);
+    stack.splice(first, 0, ...stack.splice(-2));
   }
 
   // `app.use` takes a function with these members for a sub-application, and tells it of the app.
   return markAsGuard(Object.assign(lockRoutes, { handle: lockRoutes, set() {}, emit: mounted }));
+}
+
+/**
+ * Whether a function in front of the table answers the request. Authentication and parsers stand there
+ * too, and must run first. So one that takes `next` counts only if nothing in `rest`, the layers after
+ * the table, is meant for the request. `path` is the request's, as the application sees it.
+ */
+function answersBefore(position: Position, rest: Layer[], path: string): boolean {
+  const { layer, route, method } = position;
+  if (layer.handle.length > 3 || (!route && !servesRequests(layer))) return false;
+  const isForMethod = (each: Layer): boolean => (each.method ?? method) === method;
+  if (route?.stack.some((each) => takesNoNext(each) && isForMethod(each))) return true;
+  // A function at the root, such as a page for 404, is meant for no request in particular.
+  const isMountedFor = (each: Layer, seen: string): boolean =>
+    !each.route && !isAtRoot(each) && pathBelow(each, seen) !== undefined;
+  const isMeant = (layers: Layer[], seen: string): boolean =>
+    hasRouteFor(layers, method, seen) || layers.some((each) => isMountedFor(each, seen));
+  if (isMeant(rest, path)) return false;
+  // `app.all('*', authenticate)` may stand in front of a function at the root.
+  if (route)
+    return rest.length === 0 || !(route.methods._all || Object.keys(route.methods).length > 9);
+  const later = layersAfter(position);
+  if (isAtRoot(layer)) return rest.length === 0 && later.length === 0;
+  return !isMeant(later, position.path);
 }
 
 function apply(

@@ -6,7 +6,7 @@ import type { ResponseCapture } from '../../http/capture.js';
 import type { Guard } from '../../http/guard.js';
 import { sendStoredBody, setStoredHeaders } from '../../http/node/replay.js';
 import { serve } from '../../http/serve.js';
-import { routeContextOf, wrapHandler } from './internals.js';
+import { routeContextOf, wrapSteps } from './internals.js';
 import { originalBodyOf } from './original-body.js';
 import { ReplyWatch } from './reply-watch.js';
 
@@ -29,10 +29,7 @@ export function serveAsHook(
   done: Done,
 ): void {
   const start = async (): Promise<void> => {
-    wrapHandler(routeContextOf(request), (handler) => (request, reply) => {
-      const call = (): unknown => handler(request, reply);
-      return ReplyWatch.find(reply) ? runHandler(reply, call) : call();
-    });
+    watchSteps(request);
     await serve(guard, new FastifyBinding(request, reply, () => done()));
   };
   start().catch((error: unknown) => done(toFailure(error)));
@@ -45,7 +42,7 @@ export async function serveAsHandler(
   reply: FastifyReply,
   handler: () => unknown,
 ): Promise<unknown> {
-  routeContextOf(request);
+  watchSteps(request);
   let result: unknown;
   await serve(
     guard,
@@ -53,6 +50,19 @@ export async function serveAsHandler(
   );
   // A handler that returns nothing at once will call `reply.send` itself.
   return result === undefined ? reply : result;
+}
+
+/** Makes the request's locks wait for each function that Fastify calls for it from now on. */
+function watchSteps(request: FastifyRequest): void {
+  wrapSteps(routeContextOf(request), (step, isHandler) => (...args) => {
+    // An error handler gets the error first.
+    const reply = (typeof args[2] === 'object' ? args[2] : args[1]) as FastifyReply;
+    const watch = ReplyWatch.find(reply);
+    if (!watch) return step(...args);
+    return isHandler
+      ? runHandler(reply, () => step(...args))
+      : watch.track(() => step(...args), false);
+  });
 }
 
 function runHandler(reply: FastifyReply, handler: () => unknown): unknown {

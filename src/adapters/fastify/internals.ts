@@ -1,13 +1,15 @@
 // All that the adapter uses of the inside of Fastify. No hook tells when a handler has settled, and the
 // diagnostics channel is silent about one that hijacks its reply, and on Node before 20.13.
-import type { FastifyReply, FastifyRequest, preValidationHookHandler } from 'fastify';
+import type { FastifyRequest, preValidationHookHandler } from 'fastify';
 import { configError } from '../../errors.js';
 
-type Handler = (request: FastifyRequest, reply: FastifyReply) => unknown;
+type Step = (...args: unknown[]) => unknown;
 
 /** What Fastify keeps for a route. It reads these members anew for each request. */
 interface RouteContext {
-  handler: Handler;
+  handler: Step;
+  readonly preHandler: Step[] | null;
+  readonly errorHandler: { func?: Step } | undefined;
   preValidation: preValidationHookHandler[] | null;
   [WATCHED]?: true;
 }
@@ -27,8 +29,21 @@ export function routeContextOf(request: FastifyRequest): RouteContext {
   throw configError(UNSUPPORTED);
 }
 
-/** Makes Fastify call the route's handler through `wrap`, in all requests from now on. */
-export function wrapHandler(context: RouteContext, wrap: (handler: Handler) => Handler): void {
-  if (!context[WATCHED])
-    Object.assign(context, { handler: wrap(context.handler), [WATCHED]: true });
+/**
+ * Makes Fastify call the route's handler, its preHandler hooks and its error handler through `wrap`, in
+ * all requests from now on.
+ */
+export function wrapSteps(
+  context: RouteContext,
+  wrap: (step: Step, isHandler: boolean) => Step,
+): void {
+  if (context[WATCHED]) return;
+  const { handler, preHandler, errorHandler } = context;
+  context[WATCHED] = true;
+  context.handler = wrap(handler, true);
+  // The request that is in these hooks now reads the same list.
+  preHandler?.forEach((hook, index) => (preHandler[index] = wrap(hook, false)));
+  // Many routes share an error handler.
+  if (!errorHandler?.func || Object.hasOwn(errorHandler, WATCHED)) return;
+  Object.assign(errorHandler, { func: wrap(errorHandler.func, false), [WATCHED]: true });
 }

@@ -50,6 +50,7 @@ export class ReplyWatch extends NodeBinding {
     if (from) {
       reply.from = (...args) => {
         this.request.hasSettled = this.#isHandedToProxy = true;
+        this.callbackEnded();
         return from(...args);
       };
     }
@@ -74,6 +75,8 @@ export class ReplyWatch extends NodeBinding {
     let result!: Result;
     const run = (): unknown => {
       result = call();
+      // Fastify sends a value that is returned at once.
+      if (isHandler && result !== undefined && !isThenable(result)) this.callbackEnded();
       if (result === this.#reply || !isThenable(result)) return undefined;
       const promise = Promise.resolve(result);
       result = promise as Result;
@@ -105,7 +108,10 @@ export class ReplyWatch extends NodeBinding {
   #sending(payload: unknown): void {
     const { exchange } = this;
     // Fastify ignores this call on a reply that is hijacked, or that has ended.
-    if (this.#reply.sent) return exchange.expectNoEnd();
+    if (this.#reply.sent) {
+      this.callbackEnded()?.();
+      return exchange.expectNoEnd();
+    }
     this.isSending = true;
     // A Response is known by its tag, as naming the class loads all of `fetch`.
     const tag: unknown = Reflect.get(Object(payload), Symbol.toStringTag);

@@ -4,12 +4,13 @@ import type { ParameterizedContext, Response } from 'koa';
 import type { LockError } from '../../errors.js';
 import { bodyFor, type Replay } from '../../http/admission.js';
 import { checkFramework, type Binding } from '../../http/binding.js';
+import { isTimeout } from '../../http/exchange.js';
 import type { Guard } from '../../http/guard.js';
 import { NodeBinding } from '../../http/node/node-binding.js';
 import { NodeExchange } from '../../http/node/node-exchange.js';
 import { keepStoredBody, setStoredHeaders } from '../../http/node/replay.js';
 import { serve } from '../../http/serve.js';
-import { later } from '../../support/real-time.js';
+import { isJson } from '../../keys/body.js';
 import { watchMiddleware } from './later-middleware.js';
 
 export type Context<State = DefaultState, Custom = DefaultContext> = ParameterizedContext<
@@ -20,8 +21,6 @@ export type Fallback<Ctx = Context> = (ctx: Ctx, next: Next, error: LockError) =
 
 /** Koa 3 streams these too. They are known by tag, as naming `Response` loads all of `fetch`. */
 const WEB_BODIES = new Set<unknown>(['ReadableStream', 'Blob', 'File', 'Response']);
-/** Middleware that has stopped waiting for its handler answers with one of these. */
-const TIMEOUTS = new Set<unknown>([408, 503, 504]);
 
 /** All requests share it: V8 slows an object with an accessor of its own, by 12% of a request. */
 const writableUntilAnswered: PropertyDescriptor = {
@@ -38,7 +37,7 @@ export function serveRequest(
   handler?: Middleware,
 ): Promise<unknown> {
   const proceed = handler ? (): unknown => handler(ctx, next) : next;
-  return serve(guard, new KoaBinding(ctx, proceed, guard.patience.silenceMs));
+  return serve(guard, new KoaBinding(ctx, proceed));
 }
 
 /** Hono calls middleware with a context and `next` too. */
@@ -49,13 +48,11 @@ export function checkArguments(ctx: object, next: unknown): void {
 class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
   readonly subject: Context;
   readonly #proceed: () => unknown;
-  readonly #silenceMs: number;
 
-  constructor(ctx: Context, proceed: () => unknown, silenceMs: number) {
+  constructor(ctx: Context, proceed: () => unknown) {
     super(ctx.req, ctx.res);
     this.subject = ctx;
     this.#proceed = proceed;
-    this.#silenceMs = silenceMs;
   }
 
   expose(name: string, value: unknown): void {
@@ -68,15 +65,16 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
     if (copy)
       copy.ownIfOvertaken = (status) => (status >= 400 && ctx.respond !== false ? {} : undefined);
     answerErrorsWithoutClient(ctx);
-    let thrown: { status?: unknown; headers?: unknown } | undefined;
+    let thrown: { status?: unknown; message?: unknown; headers?: unknown } | undefined;
     try {
       await this.track(this.#proceed, true);
     } catch (error) {
       thrown = Object(error) as object;
       throw error;
     } finally {
-      if (mayMissHandler && TIMEOUTS.has(thrown?.status ?? ctx.status))
-        this.#waitForUnseenHandler();
+      const hasTimedOut =
+        isTimeout(thrown?.status ?? ctx.status) || /timed?.?out/i.test(String(thrown?.message));
+      if (mayMissHandler && hasTimedOut) this.request.awaitUnseenHandler();
       // Otherwise the handler writes the response itself, and the exchange sees it end.
       if (thrown || ctx.respond !== false) this.#handOver(thrown);
     }
@@ -101,16 +99,12 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
     const ctx = this.subject;
     ctx.status = response.status;
     setStoredHeaders(ctx.res, response.headers);
-    ctx.body = response.body;
+    ctx.body = bodyAsGiven(response);
     keepStoredBody(ctx.res, response);
   }
 
   forward(error: LockError): never {
     throw error;
-  }
-
-  #waitForUnseenHandler(): void {
-    void this.track(() => new Promise<void>((done) => later(this.#silenceMs, done)), false);
   }
 
   /** Koa sends the response once all earlier middleware has returned. */
@@ -128,6 +122,16 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
     // Compression has been given all of a plain body.
     if ((body as Duplex).writableEnded) exchange.answerMade();
     exchange.followSource(body);
+  }
+}
+
+/** Earlier middleware may read the fields of a JSON body. What it makes of them is not sent. */
+function bodyAsGiven({ headers, body }: Replay): unknown {
+  if (!isJson(headers) || headers['content-encoding']) return body;
+  try {
+    return JSON.parse(body.toString()) ?? body;
+  } catch {
+    return body;
   }
 }
 

@@ -75,10 +75,11 @@ export function lockRoutes(
   return function lockRoutes(ctx, next) {
     checkArguments(ctx, next);
     const find = table.follow();
+    const mountPath: unknown = ctx.mountPath;
     // It is asked again before each later middleware, because one may rewrite the URL or the method.
     function applyRule(proceed: Next): Promise<unknown> {
       // A target such as 'foo://host' has no path.
-      const match = find(ctx.method, ctx.path ?? '');
+      const match = ctx.mountPath === mountPath && find(ctx.method, ctx.path ?? '');
       if (!match) return proceed();
       const outerParams = ctx.params as object | undefined;
       ctx.params = { ...outerParams, ...match.params };

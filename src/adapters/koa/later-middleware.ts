@@ -27,6 +27,8 @@ export function watchMiddleware(ctx: Context, checkpoint?: Checkpoint): boolean 
   const copied = ctx.matched?.flatMap(({ stack }) => (isWatched(stack) ? [] : stack)) ?? [];
   for (const { stack } of ctx.matched ?? []) watchList(stack, false);
   watchList(ctx.app.middleware, true);
+  // koa-mount shows nothing of the list of the application that it runs.
+  if (ctx.mountPath && !ctx.matched) return false;
   // The lock, the middleware and the handler make three.
   return copied.length < 3;
 }

@@ -1,11 +1,13 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Replay } from '../admission.js';
+import { isTimeout, type Ending } from '../exchange.js';
 import { GuardedRequest } from '../guarded-request.js';
 import { NodeCapture, type HeaderHolder } from './capture.js';
 import { shareHiddenClass } from './hidden-class.js';
 import { NodeExchange } from './node-exchange.js';
 import { sendStoredBody, setStoredHeaders } from './replay.js';
 import { untilBodyShows } from './request.js';
+import { beforeCall } from './source.js';
 
 /** The part of a Binding that is the same for all frameworks on Node's request and response. */
 export class NodeBinding {
@@ -15,6 +17,8 @@ export class NodeBinding {
   protected copy: NodeCapture | undefined;
   readonly #req: IncomingMessage;
   readonly #res: ServerResponse;
+  #hasCallbackEnded = false;
+  #endUnseenWait: (() => void) | undefined;
 
   constructor(req: IncomingMessage, res: ServerResponse) {
     if (!GuardedRequest.find(req)) {
@@ -38,7 +42,35 @@ export class NodeBinding {
 
   /** Calls a function of the application, whose promise the request's locks wait for. */
   track<Result>(call: () => Result, isHandler: boolean, isCertain?: boolean): Result {
-    return isHandler ? this.request.trackHandler(call, isCertain) : this.request.track(call);
+    if (!isHandler) return this.request.track(call);
+    const turn = this.request.handlerCount + 1;
+    const result = this.request.trackHandler(call, isCertain);
+    if (!(result instanceof Promise)) this.#followCallback(turn);
+    return result;
+  }
+
+  /** Says that a handler that takes a callback is done. What it returns ends the locks' wait for that. */
+  callbackEnded(): (() => void) | undefined {
+    this.#hasCallbackEnded = true;
+    return this.#endUnseenWait;
+  }
+
+  /**
+   * The answer of a handler that takes a callback is the only sign of its end. If a timeout answers in
+   * its place, the locks wait until the handler tries to answer too.
+   */
+  #followCallback(turn: number): void {
+    if (this.#hasCallbackEnded || this.exchange.isAnswered) return;
+    const responseEnded = (ending: Ending, status: number): void => {
+      // connect-timeout sets this, and the application's error handler may then send any status.
+      const hasTimedOut = (this.#req as { timedout?: unknown }).timedout === true;
+      const isAtWork = !this.#hasCallbackEnded && turn === this.request.handlerCount;
+      if (!isAtWork || ending !== 'complete' || !(hasTimedOut || isTimeout(status))) return;
+      const ended = (this.#endUnseenWait = this.request.awaitUnseenHandler());
+      for (const name of ['setHeader', 'writeHead', 'write', 'end'])
+        beforeCall(this.#res, name, ended);
+    };
+    this.exchange.observe({ responseEnded });
   }
 
   replay(response: Replay): unknown {

@@ -5,7 +5,7 @@ import { hookResponse, type ResponseHooks } from './hooks.js';
 import { LastBytes } from './last-bytes.js';
 import { bodyProgress, hasClientLeft, isUpgraded, wasClosedByServer } from './request.js';
 import { hasEnded, isDroppedFromQueue, onClose } from './response.js';
-import { followerOf, type FollowJob } from './source.js';
+import { beforeCall, followerOf, type FollowJob } from './source.js';
 
 /** A registered symbol, so that the ESM and CommonJS builds share a response's hooks. */
 const EXCHANGE = Symbol.for('reqlock.exchange');
@@ -21,6 +21,7 @@ export class NodeExchange implements Exchange, ResponseHooks {
   #endCalled = false;
   #expectsEnd: boolean;
   #hasJobWritten = false;
+  #isGivenUp = false;
   #isAnswerMade = false;
   #wasResetInUpload = false;
   #isClosed = false;
@@ -38,6 +39,9 @@ export class NodeExchange implements Exchange, ResponseHooks {
     this.#expectsEnd = !isUpgraded(req);
     hookResponse(res, this);
     this.#stopListening = onClose(req, res, () => this.#close());
+    // Node has destroyed a request that was read, so the application's own call then does nothing.
+    if (req.readableEnded)
+      beforeCall(req, 'destroy', () => (this.#isGivenUp ||= req.destroyed && !this.isClientGone));
     // Over HTTP/2, an upload that is cut off then ends like a whole one.
     if (req.httpVersionMajor === 2) {
       req.once('aborted', () => (this.#wasResetInUpload = this.requestBody === 'reading'));
@@ -79,7 +83,8 @@ export class NodeExchange implements Exchange, ResponseHooks {
 
   get hasBegun(): boolean {
     const hasWritten = this.status !== undefined || this.wroteAt > 0 || this.#endCalled;
-    return hasWritten || this.#res.headersSent || wasClosedByServer(this.#req);
+    const isGivenUp = this.isClientGone && (this.#isGivenUp || wasClosedByServer(this.#req));
+    return hasWritten || this.#res.headersSent || isGivenUp;
   }
 
   get status(): number | undefined {

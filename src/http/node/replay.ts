@@ -42,17 +42,30 @@ export function sendStoredBody(res: ServerResponse, { status, headers, body }: R
 export function keepStoredBody(res: ServerResponse, replay: Replay): void {
   const methods = res as unknown as Methods;
   const { writeHead, write, end } = methods;
-  methods.writeHead = (...args) => {
-    for (const [name, value] of headerEntries(args[2] ?? args[1])) {
-      res.setHeader(name, value as string);
+  const restore = (): unknown => Object.assign(methods, { writeHead, write, end });
+  /** Earlier middleware may refuse this caller. When it throws, Koa removes all headers. */
+  const isRefused = (status = res.statusCode): boolean => {
+    const isOwnRefusal = status >= 400 && status < 500 && status !== replay.status;
+    if (!isOwnRefusal && res.hasHeader(REPLAYED)) return false;
+    restore();
+    for (const name of Object.keys(replay.headers)) {
+      if (
+        !['content-type', 'content-encoding'].includes(name) &&
+        res.getHeader(name) === replay.headers[name]
+      )
+        res.removeHeader(name);
     }
-    return res;
+    return true;
   };
-  methods.write = () => true;
+  methods.writeHead = (status, ...rest) => {
+    for (const [name, value] of headerEntries(rest[1] ?? rest[0]))
+      res.setHeader(name, value as string);
+    return isRefused(Number(status)) ? writeHead.call(res, status) : res;
+  };
+  methods.write = (...args) => !isRefused() || write.apply(res, args);
   methods.end = (...args) => {
-    Object.assign(methods, { writeHead, write, end });
-    // Koa removes all headers when earlier middleware throws. That error is then the answer.
-    if (!res.hasHeader(REPLAYED)) return end.apply(res, args);
+    if (isRefused()) return end.apply(res, args);
+    restore();
     sendStoredBody(res, replay);
     return res;
   };

@@ -47,24 +47,21 @@ function followNodeJob(source: Duplex, job: Job): boolean {
   if (typeof source.write === 'function') {
     if (source.writableEnded) return false;
     // The framework destroys the source, which then has no events. The job's calls still show.
-    afterCall(source, 'write', () => job.jobWrote());
-    afterCall(source, 'end', () => job.jobEnded());
+    beforeCall(source, 'write', () => job.jobWrote());
+    beforeCall(source, 'end', () => job.jobEnded());
     return true;
   }
   // A job can also push into `new Readable({ read() {} })`. A source that has something to clean up
   // when it is destroyed, as those of `Readable.from` have, stops there.
   const mayBePushed = Object.hasOwn(source, '_read') && !Object.hasOwn(source, '_destroy');
   if (!mayBePushed || source.readableLength > 0) return false;
-  afterCall(source, 'push', (chunk) => (chunk === null ? job.jobEnded() : job.jobWrote()));
+  beforeCall(source, 'push', (chunk) => (chunk === null ? job.jobEnded() : job.jobWrote()));
   return true;
 }
 
-function afterCall(source: object, name: string, listener: (first: unknown) => void): void {
-  const methods = source as Methods;
+/** Calls `listener` with the first argument of each call of a method. */
+export function beforeCall(target: object, name: string, listener: (first: unknown) => void): void {
+  const methods = target as Methods;
   const real = methods[name]!;
-  methods[name] = (...args) => {
-    const result = real.apply(source, args);
-    listener(args[0]);
-    return result;
-  };
+  methods[name] = (...args) => (listener(args[0]), real.apply(target, args));
 }

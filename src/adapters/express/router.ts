@@ -1,0 +1,108 @@
+// What the adapter reads of the inside of Express's routers, on Express 4 and 5.
+import type { Application, NextFunction, Request, Response } from 'express';
+
+export type Step = (req: Request, res: Response, next: NextFunction) => unknown;
+
+/** One function of a router or of a route. */
+export interface Layer {
+  readonly name: string;
+  readonly method?: string;
+  readonly route?: Route;
+  readonly handle: ((...args: unknown[]) => unknown) & { readonly stack?: Layer[] };
+  /** It gives the part that has matched, or leaves that in `path`. */
+  match(path: string): boolean | { readonly path?: string };
+  readonly path?: string;
+  /** Of each pair, the first is from Express 5 and the second from Express 4. */
+  readonly slash?: boolean;
+  readonly regexp?: { readonly fast_slash?: boolean };
+  readonly handleRequest?: Step;
+  readonly handle_request?: Step;
+}
+
+export interface Route {
+  readonly stack: Layer[];
+  readonly methods: Record<string, boolean>;
+}
+
+/** A layer that a request has reached. `path` is the request's, as the layer's router sees it. */
+export interface Position {
+  readonly layer: Layer;
+  readonly stack: Layer[];
+  readonly route: Route | undefined;
+  readonly method: string;
+  readonly path: string;
+}
+
+/** A registered symbol, so that the ESM and CommonJS builds know each other's guards. */
+const GUARD = Symbol.for('reqlock.guard');
+/** Express puts a sub-application behind a function of this name. */
+const MOUNTED_APP = 'mounted_app';
+
+export function markAsGuard<Guard extends object>(middleware: Guard): Guard {
+  return Object.assign(middleware, { [GUARD]: true });
+}
+
+/** Express 4 keeps its router under another name, and throws when `router` is read. */
+export function stackOf(app: Application): Layer[] {
+  const router = ('lazyrouter' in app ? (app as { _router?: unknown })._router : app.router) ?? {};
+  return (router as { stack?: Layer[] }).stack ?? [];
+}
+
+/** False for an error handler, and for one of reqlock's guards. */
+export function servesRequests({ handle }: Layer): boolean {
+  return handle.length < 4 && !(GUARD in handle);
+}
+
+/** A wrapper with rest parameters has none to count, and may well pass `next` on. */
+export function takesNoNext({ handle }: Layer): boolean {
+  return handle.length === 1 || handle.length === 2;
+}
+
+export function isAtRoot({ slash, regexp }: Layer): boolean {
+  return !!(slash ?? regexp?.fast_slash);
+}
+
+/** The rest of `path` below the layer, or undefined if it does not match. */
+export function pathBelow(layer: Layer, path: string): string | undefined {
+  try {
+    const match = layer.match(path);
+    const matched = match && ((match as { path?: string }).path ?? layer.path ?? '');
+    return matched === false ? undefined : path.slice(matched.length) || '/';
+  } catch {
+    // A parameter cannot be decoded, so Express would answer 400 there.
+    return undefined;
+  }
+}
+
+/** Whether a request would reach a route, or a sub-application, through one of `layers`. */
+export function hasRouteFor(layers: Layer[], method: string, path: string): boolean {
+  return layers.some((layer) => {
+    const { route, handle, name } = layer;
+    const leadsOn = route || handle.stack || (name === MOUNTED_APP && servesRequests(layer));
+    const below = leadsOn ? pathBelow(layer, path) : undefined;
+    if (below === undefined) return false;
+    if (route) return !!(route.methods._all || route.methods[method === 'head' ? 'get' : method]);
+    return !handle.stack || hasRouteFor(handle.stack, method, below);
+  });
+}
+
+export function layersAfter({ layer, stack }: Pick<Position, 'layer' | 'stack'>): Layer[] {
+  return stack.slice(stack.indexOf(layer) + 1).filter(servesRequests);
+}
+
+/**
+ * Whether a layer does the request's real work, and is no middleware in front of it. One that takes
+ * `next` is the handler if it is the last of its route, or if no later route fits the request.
+ */
+export function isHandler(position: Position): boolean {
+  const { layer, route, method, path, stack } = position;
+  if (!servesRequests(layer) || layer.name === MOUNTED_APP) return false;
+  if (takesNoNext(layer)) return true;
+  if (!route) return !hasRouteFor(layersAfter(position), method, path);
+  // A guard that comes later may wrap the handler. A later function for all methods answers the rest.
+  const isNext = (each: Layer): boolean =>
+    each.handle.length < 4 &&
+    (each.method ?? method) === method &&
+    (!layer.method || !!each.method);
+  return !stack.slice(stack.indexOf(layer) + 1).some(isNext);
+}
