@@ -39,8 +39,8 @@ export interface Exchange {
   readonly hasBegun: boolean;
   /** Undefined until the response's head or the stream for its body is there. */
   readonly status: number | undefined;
-  /** The `performance.now()` of the last write that nobody may have read, or 0. */
-  readonly wroteAt: number;
+  /** Counts the writes that nobody may have read. They show that something is still at work. */
+  readonly writes: number;
   /** A header of the request, by its name in lower case. */
   header(name: string): string | undefined;
   /** The observer hears only of what happens from now on. */

@@ -30,8 +30,7 @@ export class RequestWork implements ExchangeObserver {
   readonly #exchange: Exchange;
   readonly #onOver: () => void;
   #timers: Timer[] | undefined;
-  /** The `performance.now()` since which the client is gone and no call has ended. */
-  #quietSince: number | undefined;
+  #endedCalls = 0;
 
   constructor(
     request: { readonly hasSettled: boolean },
@@ -57,7 +56,7 @@ export class RequestWork implements ExchangeObserver {
 
   callEnded(): void {
     this.pendingCalls--;
-    if (this.#quietSince !== undefined) this.#quietSince = performance.now();
+    this.#endedCalls++;
     this.#endIfDone();
   }
 
@@ -79,10 +78,9 @@ export class RequestWork implements ExchangeObserver {
   }
 
   clientLeft(): void {
-    const { graceMs, silenceMs } = this.patience;
-    this.#quietSince = performance.now();
+    const { graceMs } = this.patience;
     if (graceMs !== undefined) this.#after(graceMs, () => this.end(HANDLER_HUNG));
-    this.#checkSilenceIn(silenceMs);
+    this.#watchSilence();
     this.#watchUpload();
   }
 
@@ -118,19 +116,18 @@ export class RequestWork implements ExchangeObserver {
    * A handler may never end a response whose client has left. It counts as done after a silence, unless
    * it has a promise that is pending, or takes a callback and has not begun to answer.
    */
-  #checkSilence(): void {
-    if (this.isResponseDone) return;
-    const { hasBegun, wroteAt } = this.#exchange;
-    const { silenceMs } = this.patience;
-    const mayBeDone = this.pendingCalls === 0 && (this.#request.hasSettled || hasBegun);
-    const quietMs = mayBeDone ? performance.now() - Math.max(this.#quietSince!, wroteAt) : 0;
-    if (quietMs >= silenceMs) this.#exchange.abandon();
-    else this.#checkSilenceIn(silenceMs - quietMs);
-  }
-
-  /** After a stall of the event loop, the work's own timers and sockets get their turn first. */
-  #checkSilenceIn(ms: number): void {
-    this.#after(ms, () => afterThisTurn(() => this.#checkSilence()));
+  #watchSilence(quietHalves = 0): void {
+    const signs = (): number => this.#endedCalls + this.#exchange.writes;
+    const before = signs();
+    const check = (): void => {
+      if (this.isResponseDone) return;
+      const hasShownItself = this.#request.hasSettled || this.#exchange.hasBegun;
+      const isQuiet = this.pendingCalls === 0 && hasShownItself && signs() === before;
+      if (isQuiet && quietHalves === 1) this.#exchange.abandon();
+      else this.#watchSilence(isQuiet ? 1 : 0);
+    };
+    // Two timers and no clock, so that a stall of the event loop cannot pass for a silence.
+    this.#after(this.patience.silenceMs / 2, () => afterThisTurn(check));
   }
 
   /** A handler that waits for the rest of an upload that was cut off would wait for ever. */

@@ -74,7 +74,7 @@ onExpress('the options of the record and of the wait', (newSite) => {
     const { site, finish } = await whileRunning(newSite({ defaults }), {});
     const busy = await post(site);
     expect([busy.status, JSON.parse(busy.text).errorMsg]).to.eql([409, 'Soon.']);
-    expect((await inspectKey(site))!.remainingMs).to.be.at.most(30_000);
+    expect((await inspectKey(site))!.remainingMs).to.be.within(29 * 60_000, 30 * 60_000);
     await finish();
   });
 });

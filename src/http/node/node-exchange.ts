@@ -12,7 +12,7 @@ const EXCHANGE = Symbol.for('reqlock.exchange');
 
 /** Sees a Node response end, with or without its client, and holds its last bytes for its observers. */
 export class NodeExchange implements Exchange, ResponseHooks {
-  wroteAt = 0;
+  writes = 0;
   readonly #req: IncomingMessage;
   readonly #res: ServerResponse;
   readonly #lastBytes: LastBytes;
@@ -82,7 +82,7 @@ export class NodeExchange implements Exchange, ResponseHooks {
   }
 
   get hasBegun(): boolean {
-    const hasWritten = this.status !== undefined || this.wroteAt > 0 || this.#endCalled;
+    const hasWritten = this.status !== undefined || this.writes > 0 || this.#endCalled;
     const isGivenUp = this.isClientGone && (this.#isGivenUp || wasClosedByServer(this.#req));
     return hasWritten || this.#res.headersSent || isGivenUp;
   }
@@ -129,7 +129,7 @@ export class NodeExchange implements Exchange, ResponseHooks {
 
   jobWrote(): void {
     this.#hasJobWritten = true;
-    this.wroteAt = performance.now();
+    this.writes++;
   }
 
   jobEnded(): void {
@@ -148,7 +148,7 @@ export class NodeExchange implements Exchange, ResponseHooks {
   }
 
   write(real: () => unknown, chunk: unknown, encoding: unknown): unknown {
-    if (this.#isClosed) this.wroteAt = performance.now();
+    if (this.#isClosed) this.writes++;
     return this.#lastBytes.write(real, chunk, encoding);
   }
 

@@ -10,7 +10,7 @@ export class WebExchange implements Exchange, BodyObserver {
   readonly wantedBytes = READ_AHEAD_BYTES;
   hasReadFailed = (): boolean => false;
   status: number | undefined;
-  wroteAt = 0;
+  writes = 0;
   readonly #request: Request;
   readonly #onAbort = (): void => this.#clientLeft();
   #observers: ExchangeObserver[] = [];
@@ -76,7 +76,7 @@ export class WebExchange implements Exchange, BodyObserver {
   }
 
   jobWrote(): void {
-    this.wroteAt = performance.now();
+    this.writes++;
   }
 
   jobEnded(): void {
@@ -91,7 +91,7 @@ export class WebExchange implements Exchange, BodyObserver {
   cutOff(isStarved: boolean): void {
     if (this.isAnswered) return;
     this.#isCutOff = true;
-    if (this.#hasJobEnded || (!isStarved && this.wroteAt === 0)) void this.ended('abandoned');
+    if (this.#hasJobEnded || (!isStarved && this.writes === 0)) void this.ended('abandoned');
     else for (const observer of this.#observers) observer.bodyCutOff?.();
     this.#clientLeft();
   }
