@@ -81,7 +81,6 @@ export const rows = {
   '64-callers-delayed': delayed('64 callers', freeKeys(64), [peer]),
   'hot-key-delayed': delayed('Hot key', hotKey(32), [peer, peerWait]),
 
-  'express-replay': row('Replay on Express', route('express', 1024), replay),
   'koa-replay': row('Replay on Koa', route('koa', 1024), replay),
   'held-locks': row('Held locks', heldLocks(10_000), [heap]),
   'commit-once': commitOnce(1),
@@ -93,6 +92,7 @@ export const extraRows = {
   'hot-key-cluster': row('Hot key on Cluster', hotKey(32), [peer, peerWait], 'cluster'),
   'express-delayed': delayed('Express route', route('express'), [peer, unlocked]),
   'koa-delayed': delayed('Koa route', route('koa'), [peer, unlocked]),
+  'express-replay': row('Replay on Express', route('express', 1024), replay),
   'koa-reentrant': row('Koa route', route('koa'), [reentrant, control]),
   '640-callers': row('640 callers', freeKeys(64), [growth]),
   'long-queue': row('Long queue', { ...hotKey(32), sliceMs: 1000 }, [growth]),
