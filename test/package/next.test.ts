@@ -1,7 +1,9 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import supertest from 'supertest';
 import { describeWithRedis } from '../support/redis-server.js';
-import { exec, freshProject, INSTALL_TIMEOUT_MS } from './install.js';
+import { codeBlocks, exec, freshProject, INSTALL_TIMEOUT_MS } from './install.js';
 import { describeWebApp } from './web-behaviour.js';
 import { useWebServer, withWebApp } from './web-server.js';
 
@@ -12,6 +14,12 @@ describeWithRedis('a Next.js application that was built with no Redis', function
   let built: string;
   const server = useWebServer(async () => {
     const project = withWebApp(await freshProject('next'));
+    // Each block of the page starts with its file's name.
+    for (const code of codeBlocks('docs/fetch.md', 'ts')) {
+      const file = join(project, /^\/\/ (\S+)/.exec(code)![1]!);
+      mkdirSync(dirname(file), { recursive: true });
+      writeFileSync(file, code);
+    }
     // The build also checks the types of the routes, and those in types.ts.
     built = await exec(project, 'env', '-u', 'REDIS_URL', ...NEXT, 'build');
     return { project, command: [...NEXT, 'start', '--hostname', '127.0.0.1'] };
@@ -31,7 +39,7 @@ describeWithRedis('a Next.js application that was built with no Redis', function
   });
 
   it('answers a retry with the first response', async () => {
-    const order = (key: string) => post('/orders', key).send({ customer: 'c' });
+    const order = (key: string) => post('/orders', key).set('Authorization', 'Bearer c').send({});
     const [first, retry, other] = [await order('a'), await order('a'), await order('b')];
     expect([first.status, retry.status, retry.text]).to.eql([201, 201, first.text]);
     expect(retry.headers['idempotent-replayed']).to.equal('true');

@@ -1,3 +1,0 @@
-import { createLocker } from 'reqlock';
-
-export const locker = createLocker({ redis: () => process.env.REDIS_URL, sysCode: 'shop' });
