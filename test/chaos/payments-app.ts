@@ -13,6 +13,8 @@ const [name, redis, ledger] = process.argv.slice(2) as [keyof typeof FRAMEWORKS,
 process.on('disconnect', () => process.exit());
 const { adapter, bare, createApp } = await FRAMEWORKS[name]();
 const locker = createLocker({ redis, watchdogTimeout: SHORT_LEASE_MS });
+// A loaded machine can miss a renewal of so short a lease, which must not make a second charge either.
+locker.on('lost', () => {});
 
 const charge = bare(async ({ req, reply }) => {
   const workMs = Number(req.headers['x-work-ms']);

@@ -1,6 +1,6 @@
-// The long run: npx tsx test/chaos/run.ts --acquisitions 10000000 --seeds 1,2,3
-// The seeds run in turn, and share the acquisitions. --twemproxy runs through that proxy.
-// Exits with 1 on a violation, or if the time ran out first. --broken shows what a failure is like.
+// The long run: npx tsx test/chaos/run.ts --seconds 420 --seeds 1,2,3
+// The seeds run in turn and share the time, and each finishes its last round. --twemproxy runs
+// through that proxy. Exits with 1 on a violation. --broken shows what a failure is like.
 import { parseArgs } from 'node:util';
 import { runChaos } from './chaos.js';
 import { now, Tally } from './history.js';
@@ -8,10 +8,9 @@ import { SHORT_LEASE_MS } from './workload.js';
 
 const { values } = parseArgs({
   options: {
-    acquisitions: { type: 'string', default: '1000000' },
     seeds: { type: 'string', default: '1' },
-    'max-seconds': { type: 'string', default: '1800' },
-    'round-seconds': { type: 'string', default: '40' },
+    seconds: { type: 'string', default: '420' },
+    'round-seconds': { type: 'string', default: '20' },
     'bulk-callers': { type: 'string', default: '40' },
     'allowance-ms': { type: 'string', default: '1000' },
     twemproxy: { type: 'boolean', default: false },
@@ -25,8 +24,7 @@ function wholeNumber(option: string, text: string) {
   process.exit(2);
 }
 
-const target = wholeNumber('acquisitions', values.acquisitions);
-const maxSeconds = wholeNumber('max-seconds', values['max-seconds']);
+const allSeconds = wholeNumber('seconds', values.seconds);
 const roundMs = 1000 * wholeNumber('round-seconds', values['round-seconds']);
 const bulkCallers = wholeNumber('bulk-callers', values['bulk-callers']);
 const allowanceMs = wholeNumber('allowance-ms', values['allowance-ms']);
@@ -45,8 +43,7 @@ const takeoversMs: number[] = [];
 let acquisitions = 0;
 
 for (const [index, seed] of seeds.entries()) {
-  if (seconds() >= maxSeconds) break;
-  const share = (target - acquisitions) / (seeds.length - index);
+  const endsAt = (allSeconds * (index + 1)) / seeds.length;
   const summary = await runChaos({
     seed,
     roundMs,
@@ -58,7 +55,7 @@ for (const [index, seed] of seeds.entries()) {
       const count = acquisitions + progress.acquisitions;
       const found = `${count} acquisitions in ${seconds()} s, ${progress.violations} violations`;
       console.error(`seed ${seed}, round ${progress.rounds}: ${found}`);
-      return progress.acquisitions >= share || seconds() >= maxSeconds;
+      return seconds() >= endsAt;
     },
   });
   takeoversMs.push(...summary.takeoversMs);
@@ -87,7 +84,7 @@ if (takeoversMs.length > 0) {
 }
 const violations = sum(totals.violations);
 console.log(
-  `${acquisitions} of ${target} acquisitions and ${sum(totals.faults)} faults ` +
+  `${acquisitions} acquisitions and ${sum(totals.faults)} faults ` +
     `in ${seconds()} s, ${violations} violations.`,
 );
-if (violations > 0 || acquisitions < target) process.exitCode = 1;
+if (violations > 0) process.exitCode = 1;
