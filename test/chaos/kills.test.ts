@@ -56,7 +56,9 @@ describeWithRedis('an idempotent route under load', function () {
       execArgv: ['--import=tsx'],
     });
     children.push(child);
-    const [port] = await once(child, 'message');
+    const ended = once(child, 'exit').then(() => []);
+    const [port] = await Promise.race([once(child, 'message'), ended]);
+    if (!port) throw new Error('An instance did not start.');
     instances.push({ child, port, served: 0 });
   }
 

@@ -76,9 +76,20 @@ export const GAPS: [lacks: string, cells: Pattern][] = [
     'a response to leave',
     { handler: ['never-answers', 'destroys-socket'], client: ['leaves-response'] },
   ],
-  // The timeout ends the response, which is the only sign that such a handler gives.
-  ['a sign of work after a timeout', { handler: ['callback'], before: ['timeout'] }],
-  ['a sign of work after a timeout', { handler: ['callback'], after: ['timeout'] }],
+  // Such a handler shows nothing until it tries to answer. Express and Fastify wait one period for
+  // that, and Fastify only if the client has got the timeout's answer.
+  ...(
+    [
+      { period: ['short'] },
+      { stack: NEST },
+      { stack: ['fastify'], client: ['leaves-handler'] },
+    ] as Pattern[]
+  ).flatMap((cells) =>
+    ['before', 'after'].map((side): [string, Pattern] => [
+      'a sign of work after a timeout',
+      { ...cells, handler: ['callback'], [side]: ['timeout'] },
+    ]),
+  ),
   // These keys may stay for two periods.
   ...(
     [

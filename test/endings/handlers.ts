@@ -150,7 +150,8 @@ export async function handle(out: Responder, work: Work, upstream: string) {
   await work.start();
   // An application checks this before it writes to a response that a timeout may have ended.
   const writes = out.writesAtOnce || DIRECT.includes(handler);
-  if (work.timedOut.hasCome && writes && handler !== 'throws') return (work.end(), out.sent);
+  if (work.timedOut.hasCome && writes && !['throws', 'callback'].includes(handler))
+    return (work.end(), out.sent);
   try {
     return ENDINGS[handler](out, work);
   } catch (error) {

@@ -159,6 +159,15 @@ function isSeenWhole(cell: Cell, first: Answer) {
   return cell.client === 'stays' && first.isComplete && !breaksOff(cell);
 }
 
+/** Whether compression after the guard may never give up the rest of a body whose client has left. */
+function mayLoseBytes({ stack, after, handler, client }: Cell) {
+  if (after !== 'compression' || client === 'stays') return false;
+  // A web stream is read on for a short time only, which a loaded machine can use up.
+  if (stack === 'fetch') return true;
+  // Express's compression destroys its stream at the close.
+  return stack.startsWith('express') && handler === 'raw' && client === 'leaves-response';
+}
+
 /** Undefined where the client saw no outcome, and either verdict is fair. */
 function succeeded(cell: Cell, first: Answer) {
   if (cell.client === 'leaves-upload') return false;
@@ -167,7 +176,7 @@ function succeeded(cell: Cell, first: Answer) {
   if (cell.handler === 'throws' || (cell.client === 'stays' && cell.handler === 'destroys-socket'))
     return false;
   const isWhole = WHOLE.includes(cell.handler) && cell.handler !== 'answers-then-throws';
-  return isWhole ? true : undefined;
+  return isWhole && !(cell.stack === 'fetch' && mayLoseBytes(cell)) ? true : undefined;
 }
 
 function* unlike(retry: Answer, first: Answer, cell: Cell) {
@@ -188,13 +197,7 @@ function* unlike(retry: Answer, first: Answer, cell: Cell) {
 
 /** For a first response that no client has read to its end. */
 function* unlikeUnread(retry: Answer, { cell, work }: Observed) {
-  // Express's compression destroys its stream at the close, with the bytes that it has yet to send.
-  const losesBytes =
-    cell.stack.startsWith('express') &&
-    cell.after === 'compression' &&
-    cell.handler === 'raw' &&
-    cell.client === 'leaves-response';
-  const isWhole = WHOLE.includes(cell.handler) && !hasTimeout(cell) && !losesBytes;
+  const isWhole = WHOLE.includes(cell.handler) && !hasTimeout(cell) && !mayLoseBytes(cell);
   const status = { 'no-content': 204, throws: 500 }[cell.handler as string] ?? STATUS;
   const text = textOf(retry);
   const isOwn =
