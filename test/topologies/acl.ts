@@ -16,10 +16,8 @@ export const SHOP = { sysCode: 'shop' };
 export const USER = { username: 'reqlock', password: 'secret' };
 
 const manual = readFileSync(new URL('../../docs/redis.md', import.meta.url), 'utf8');
-export const [BASIC, FOR_RECORDS, FOR_CLUSTER, FOR_CLUSTER_FROM_7] = manual.match(
-  /^ACL SETUSER (?!reqlock ~reqlock:process).*$/gm,
-)!;
-const FOR_DEAD_HOLDERS = 'ACL SETUSER reqlock ~reqlock:process:* &reqlock:process:* +pubsub|numsub';
+export const [BASIC, FOR_RECORDS, FOR_DEAD_HOLDERS, FOR_CLUSTER, FOR_CLUSTER_FROM_7] =
+  manual.match(/^ACL SETUSER .*$/gm)!;
 
 export async function grant(admin: Redis, ...lines: (string | undefined)[]) {
   for (const line of lines) await admin.call('ACL', line!.split(' ').slice(1));
