@@ -1,4 +1,5 @@
 import { detached } from '../support/async-context.js';
+import { BusyMap } from '../support/busy-map.js';
 import { LONGEST_TIMER_MS } from '../support/timer.js';
 import type { Lease } from './lease.js';
 
@@ -10,7 +11,7 @@ export class Watchdog {
   readonly #leaseMs: number;
   readonly #periodMs: number;
   /** How many locks need each lease renewed. A nested lock can ask for its outer lock's lease. */
-  readonly #leases = new Map<Lease, number>();
+  readonly #leases = new BusyMap<Lease, number>();
   readonly #renewing = new Set<Lease>();
   readonly #failed = new Set<Lease>();
   #interval: NodeJS.Timeout | undefined;

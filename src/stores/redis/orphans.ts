@@ -17,8 +17,8 @@ export class Orphans {
   readonly #send: (release: Release) => Promise<unknown>;
   /** Each with the characters of its result that are counted in `#resultData`. */
   readonly #waiting = new Map<Release, number>();
-  /** Claims whose outcome has become known. A late retry must not make it unknown again. */
-  readonly #decided = new WeakSet<Claim>();
+  /** Claims whose last release left the outcome unknown. A retry must not undo a later release. */
+  readonly #undecided = new WeakSet<Claim>();
   readonly #warn = onceWarning();
   #resultData = 0;
   #isClosed = false;
@@ -29,7 +29,8 @@ export class Orphans {
 
   /** Hears of each release before its first try. */
   notice({ claim, leavesUnknown }: Release): void {
-    if (claim.unknownMs && !leavesUnknown) this.#decided.add(claim);
+    if (leavesUnknown) this.#undecided.add(claim);
+    else if (claim.unknownMs) this.#undecided.delete(claim);
   }
 
   add(release: Release): void {
@@ -53,7 +54,7 @@ export class Orphans {
   #retryAll(): void {
     for (const [release, data] of this.#waiting) {
       this.#waiting.delete(release);
-      if (release.leavesUnknown && this.#decided.has(release.claim)) continue;
+      if (release.leavesUnknown && !this.#undecided.has(release.claim)) continue;
       const ended = (): number => (this.#resultData -= data);
       this.#send(release).then(ended, () => (ended(), this.add(release)));
     }
