@@ -41,13 +41,6 @@ describeWith('redis-server', 'node-20.5')('Hono 4.8 and Fastify 5.0', function (
 
   before(async () => (project = withWebApp(await freshProject('oldest'))));
 
-  it('pass the table of endings', async () => {
-    await expectToPass(project, process.execPath, 'stack=fastify');
-    // The table drains a request without a body, after which this @hono/node-server cannot read its
-    // headers. Over HTTP/2, that server fails cells even without reqlock.
-    await expectToPass(project, process.execPath, 'stack=hono upload=json,streamed protocol=http1');
-  });
-
   it('hold a lock for a Fastify handler on Node 20.5, which reports no handler', async () => {
     // Mocha needs a later Node, and the long run of the table does without it.
     const settings = [endings('stack=fastify'), 'ENDINGS_SEED=1', 'ENDINGS_SECONDS=10'];
@@ -60,6 +53,14 @@ describeWith('redis-server', 'node-20.5')('Hono 4.8 and Fastify 5.0', function (
     const server = useWebServer(() => ({ project, command: [process.execPath, 'main.js'] }));
     describeWebApp(server, 'fetch');
     describeWebApp(server, 'hono');
+  });
+
+  // The table fails on the older server even without reqlock.
+  describe('with @hono/node-server 2.1', () => {
+    before(() => install(project, '@hono/node-server@2.1'));
+
+    it('pass the table of endings', () =>
+      expectToPass(project, process.execPath, 'stack=hono,fastify'));
   });
 
   describe('beside Hono 4.7', () => {

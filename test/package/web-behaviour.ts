@@ -131,16 +131,19 @@ function endings(server: WebServer, adapter: Adapter) {
       await order.unlocked();
     });
 
-    it(`frees the key of a stream whose client left before it, under "${guard}"`, async () => {
-      const order = server.order();
-      const handler = order.stopAt('start');
-      const client = order.open(`/${adapter}/${guard}/stream`);
-      await handler.reached();
-      client.leave();
-      expect((await order.send(`/${adapter}/lock/json`)).status).to.equal(429);
-      handler.proceed();
-      await order.unlocked();
-    });
+    for (const kind of ['stream', 'broken']) {
+      it(`frees the key of the answer "${kind}" whose client left before it, under "${guard}"`, async () => {
+        const order = server.order();
+        const handler = order.stopAt('start');
+        const client = order.open(`/${adapter}/${guard}/${kind}`);
+        await handler.reached();
+        client.leave();
+        expect((await order.send(`/${adapter}/lock/json`)).status).to.equal(429);
+        handler.proceed();
+        await order.unlocked();
+        expect((await order.send(`/${adapter}/lock/json`)).status).to.equal(201);
+      });
+    }
   }
 
   it('holds the lock for a handler that a timeout has overtaken, and runs it once', async () => {

@@ -108,10 +108,14 @@ class FollowedBody {
   passOn(unreadMs: number): ReadableStream<Uint8Array> {
     let controller: ReadableStreamDefaultController<Uint8Array>;
     const pull = async (): Promise<void> => {
-      const { done, value } = await this.#next();
-      if (this.#isCancelled) return;
-      if (done) controller.close();
-      else controller.enqueue(value);
+      // A failure waits for a reader, whose read meets it again. If the client has left, an old
+      // @hono/node-server cancels the stream unread, and a rejection there would end the process.
+      const read = await this.#next().catch((error: unknown) => {
+        if (stream.locked) throw error;
+      });
+      if (!read || this.#isCancelled) return;
+      if (read.done) controller.close();
+      else controller.enqueue(read.value);
     };
     const highWaterMark = Math.max(...this.#observers.map(({ wantedBytes }) => wantedBytes + 1));
     const stream = new ReadableStream<Uint8Array>(
@@ -150,7 +154,8 @@ class FollowedBody {
     const isStarved = this.#mayHaveJob && this.#isWaiting;
     if (!this.#isOver) for (const observer of this.#observers) observer.cutOff?.(isStarved);
     this.#isOver = true;
-    await this.#reader.cancel(reason);
+    // It rejects if reading ahead has met a failure, which the server has not asked for.
+    await this.#reader.cancel(reason).catch(() => {});
   }
 
   async #readWanted(): Promise<void> {

@@ -1,6 +1,7 @@
 // What the handlers answer. This runs on every server, so it uses web standards only.
 const TEST_URL = process.env.TEST_URL;
 const bytesOf = (text) => new TextEncoder().encode(text);
+const fail = () => Promise.reject(new Error('The handler has failed on purpose.'));
 
 /** Tells the test how far the handler of a request has come. The test may hold it there. */
 export async function reach(request, step) {
@@ -51,8 +52,9 @@ const ANSWERS = {
   proxied: (request) => fetch(`${TEST_URL}/${request.headers.get('x-id')}/upstream`),
   stream: (request) => new Response(streamOf(request)),
   endless: () => new Response(endlessStream()),
+  broken: () => new Response(new ReadableStream({ pull: fail }, { highWaterMark: 0 })),
   echo: async (request) => Response.json(await request.json()),
-  throws: () => Promise.reject(new Error('The handler has failed on purpose.')),
+  throws: fail,
 };
 
 export async function answer(request, kind) {
