@@ -6,6 +6,7 @@ import type { Guard } from '../../http/guard.js';
 import type { NodeCapture } from '../../http/node/capture.js';
 import { NodeBinding } from '../../http/node/node-binding.js';
 import { serve } from '../../http/serve.js';
+import { setMethod } from '../../support/methods.js';
 import { trackStep, watchLayers } from './layers.js';
 import { markAsGuard } from './router.js';
 
@@ -81,11 +82,11 @@ class ExpressBinding extends NodeBinding implements Binding<Req, Fallback> {
     for (const name of ANSWERS) {
       if (!Object.hasOwn(res, name)) continue;
       const outer = res[name]!.bind(res);
-      res[name] = (...args) => {
+      setMethod(res, name, (...args) => {
         if (!isHandedOver) capture.handOver();
         isHandedOver = true;
         return outer(...args);
-      };
+      });
     }
     return capture;
   }

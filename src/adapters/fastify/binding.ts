@@ -87,7 +87,7 @@ class FastifyBinding implements Binding<FastifyRequest, Fallback> {
   readonly subject: FastifyRequest;
   readonly request: ReplyWatch['request'];
   readonly exchange: ReplyWatch['exchange'];
-  readonly run: () => void;
+  readonly #proceed: () => unknown;
   readonly #reply: FastifyReply;
   readonly #watch: ReplyWatch;
 
@@ -97,7 +97,7 @@ class FastifyBinding implements Binding<FastifyRequest, Fallback> {
     this.#watch = ReplyWatch.of(reply);
     this.request = this.#watch.request;
     this.exchange = this.#watch.exchange;
-    this.run = () => void proceed();
+    this.#proceed = proceed;
   }
 
   /** Something may have answered during the wait, such as handlerTimeout, and be in its hooks. */
@@ -119,6 +119,11 @@ class FastifyBinding implements Binding<FastifyRequest, Fallback> {
 
   expose(name: string, value: unknown): void {
     Reflect.set(this.subject, name, value);
+  }
+
+  /** It returns nothing, because `serve` would wait for a `reply` that the handler returns. */
+  run(): void {
+    this.#proceed();
   }
 
   async fallback(fallback: Fallback, error: LockError): Promise<void> {

@@ -6,6 +6,7 @@ import { isThenable } from '../../http/guarded-request.js';
 import type { NodeCapture } from '../../http/node/capture.js';
 import { NodeBinding } from '../../http/node/node-binding.js';
 import { keepStoredBody, setStoredHeaders } from '../../http/node/replay.js';
+import { setMethod } from '../../support/methods.js';
 
 /** A registered symbol, so that the ESM and CommonJS builds share a reply's watch. */
 const WATCH = Symbol.for('reqlock.replyWatch');
@@ -44,15 +45,15 @@ export class ReplyWatch extends NodeBinding {
       reply.then.bind(reply),
       reply.from?.bind(reply),
     ];
-    reply.send = (payload?: unknown) => (this.#sending(payload), send(payload));
-    reply.then = (fulfilled, rejected) => this.#awaited(then, fulfilled, rejected);
+    setMethod(reply, 'send', (payload?: unknown) => (this.#sending(payload), send(payload)));
+    setMethod(reply, 'then', (fulfilled, rejected) => this.#awaited(then, fulfilled, rejected));
     // @fastify/reply-from sends nothing if the client leaves while it waits for the other server.
     if (from) {
-      reply.from = (...args) => {
+      setMethod(reply, 'from', (...args) => {
         this.request.hasSettled = this.#isHandedToProxy = true;
         this.callbackEnded();
         return from(...args);
-      };
+      });
     }
   }
 

@@ -1,6 +1,7 @@
 import { isErrored } from 'node:stream';
 import { streamOf } from '../../http/web/request.js';
 import type { WebExchange } from '../../http/web/web-exchange.js';
+import { setMethod } from '../../support/methods.js';
 
 const READERS = ['arrayBuffer', 'blob', 'bytes', 'formData', 'json', 'text'] as const;
 
@@ -16,6 +17,9 @@ export function watchUpload(request: Request, exchange: WebExchange): void {
       });
     if (read) Object.defineProperty(request, name, { configurable: true, writable: true, value });
   }
-  exchange.hasReadFailed = () =>
-    hasFailed || (request.bodyUsed && isErrored(streamOf(request) as never));
+  setMethod(
+    exchange,
+    'hasReadFailed',
+    () => hasFailed || (request.bodyUsed && isErrored(streamOf(request) as never)),
+  );
 }

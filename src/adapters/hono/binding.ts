@@ -17,6 +17,7 @@ import { isByteStream, within } from '../../http/web/body.js';
 import { WebCapture } from '../../http/web/capture.js';
 import { loadBody } from '../../http/web/request.js';
 import { afterThisTurn } from '../../support/real-time.js';
+import { setMethod } from '../../support/methods.js';
 import { FetchBinding } from '../fetch/binding.js';
 import { givenBody, peekBody } from '../fetch/node-server.js';
 import { onErrorResponse } from './error-response.js';
@@ -94,7 +95,9 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     );
     let own = {};
     this.request.onHandlerStart(() => (own = headerChanges(before, prepared())));
-    wire.ownIfOvertaken = () => (c.finalized && !this.#isSentByHandler ? own : undefined);
+    setMethod(wire, 'ownIfOvertaken', () =>
+      c.finalized && !this.#isSentByHandler ? own : undefined,
+    );
     this.#wireCopy = wire;
     return new Proxy(copy, { get: (_, name: keyof ResponseCapture) => used()[name] });
   }

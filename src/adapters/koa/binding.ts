@@ -11,6 +11,7 @@ import { NodeExchange } from '../../http/node/node-exchange.js';
 import { keepStoredBody, setStoredHeaders } from '../../http/node/replay.js';
 import { serve } from '../../http/serve.js';
 import { isJson } from '../../keys/body.js';
+import { setMethod } from '../../support/methods.js';
 import { watchMiddleware } from './later-middleware.js';
 
 export type Context<State = DefaultState, Custom = DefaultContext> = ParameterizedContext<
@@ -63,7 +64,9 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
     const { subject: ctx, copy } = this;
     const mayMissHandler = !watchMiddleware(ctx) && isLocked;
     if (copy)
-      copy.ownIfOvertaken = (status) => (status >= 400 && ctx.respond !== false ? {} : undefined);
+      setMethod(copy, 'ownIfOvertaken', (status) =>
+        status >= 400 && ctx.respond !== false ? {} : undefined,
+      );
     answerErrorsWithoutClient(ctx);
     let thrown: { status?: unknown; message?: unknown; headers?: unknown } | undefined;
     try {
@@ -149,7 +152,7 @@ function respondWithoutClient({ response }: Context): void {
 /** The same for an error, which earlier middleware may throw while the handler is still at work. */
 function answerErrorsWithoutClient(ctx: Context): void {
   const onerror = ctx.onerror.bind(ctx);
-  ctx.onerror = (error) => {
+  setMethod(ctx, 'onerror', (error) => {
     if (!error) return;
     const wasSet = Object.hasOwn(ctx.response, 'writable');
     // Koa would answer a reset connection with a 500, which would be taken for the response.
@@ -158,5 +161,5 @@ function answerErrorsWithoutClient(ctx: Context): void {
     else respondWithoutClient(ctx);
     onerror(error);
     if (wasSet) respondWithoutClient(ctx);
-  };
+  });
 }

@@ -1,5 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { later } from '../../support/real-time.js';
+import { setMethod } from '../../support/methods.js';
 import { BodyCopy, COMPRESSION_MS, headerChanges, withBodyHeaders } from '../capture.js';
 import type { HeaderMap, ResponseCapture } from '../capture.js';
 import type { HeaderChanges } from '../exchange.js';
@@ -43,12 +44,17 @@ export class NodeCapture implements ResponseCapture {
 
     const methods = res as unknown as Methods;
     const { writeHead, write, end } = methods;
-    methods.writeHead = this.#writeHead = (...args) => {
+    setMethod(methods, 'writeHead', (...args) => {
       if (!res.headersSent) this.#noteHead(Number(args[0]), args[2] ?? args[1]);
       return writeHead.apply(res, args);
-    };
-    methods.write = (...args) => this.#write(write, args, false) || this.#takesAllAtOnce;
-    methods.end = (...args) => this.#write(end, args, true);
+    });
+    this.#writeHead = methods.writeHead;
+    setMethod(
+      methods,
+      'write',
+      (...args) => this.#write(write, args, false) || this.#takesAllAtOnce,
+    );
+    setMethod(methods, 'end', (...args) => this.#write(end, args, true));
   }
 
   get headers(): HeaderChanges {
@@ -115,10 +121,10 @@ export class NodeCapture implements ResponseCapture {
     const { writeHead } = methods;
     if (writeHead === this.#writeHead) return;
     // Later middleware has a hook on `writeHead`, and the headers that it sets there are its own.
-    methods.writeHead = (...args) => {
+    setMethod(methods, 'writeHead', (...args) => {
       this.#beforeHeadHooks = headersOf(this.#res);
       return writeHead.apply(this.#res, args);
-    };
+    });
   }
 
   /** `given` are the headers passed to `writeHead`, which `getHeaders` does not show. */

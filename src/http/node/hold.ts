@@ -5,6 +5,7 @@ import type { ServerResponse } from 'node:http';
 import type { ServerHttp2Stream } from 'node:http2';
 import { Socket } from 'node:net';
 import { later, realNow } from '../../support/real-time.js';
+import { setMethod } from '../../support/methods.js';
 
 type Method = (...args: unknown[]) => unknown;
 type CallListener = (method: string) => void;
@@ -31,7 +32,7 @@ class Gate {
     const methods = target as Record<string, Method>;
     for (const name of names) {
       const real = methods[name]!;
-      methods[name] = (...args) => {
+      setMethod(methods, name, (...args) => {
         for (const listener of this.listeners) listener(name);
         if (!this.isClosed) return real.apply(target, args);
         const call = (): unknown => real.apply(target, args);
@@ -40,7 +41,7 @@ class Gate {
           TEARDOWNS.includes(name) && this.#queue.length > 0 ? realNow() - this.#heldAt : 0;
         this.putOff(gapMs < 1 ? call : () => later(gapMs, call));
         return target;
-      };
+      });
     }
   }
 
@@ -111,7 +112,7 @@ function cached<Target extends object>(target: Target, make: (target: Target) =>
 function http2Gate(stream: ServerHttp2Stream): Gate {
   const gate = new Gate(stream, [...STREAM_METHODS, 'close']);
   const respond = stream.respond.bind(stream);
-  stream.respond = (headers = {}, options = {}) => {
+  setMethod(stream, 'respond', (headers = {}, options = {}) => {
     const status = Number((headers as Record<string, unknown>)[':status']);
     const isHead = (stream as { headRequest?: boolean }).headRequest;
     const isWhole = options.endStream || isHead || [204, 205, 304].includes(status);
@@ -126,6 +127,6 @@ function http2Gate(stream: ServerHttp2Stream): Gate {
         stream.destroy(error as Error);
       }
     });
-  };
+  });
   return gate;
 }

@@ -1,5 +1,6 @@
 // Puts hooks on the methods of a Node response. All responses share the functions.
 import type { ServerResponse } from 'node:http';
+import { setMethod } from '../../support/methods.js';
 import type { Method, Methods } from './response.js';
 
 /** Each method makes the call that it stands for through `real`, at once and only once. */
@@ -52,11 +53,11 @@ const endAccessor: PropertyDescriptor = {
   },
   set(this: Hooked, wrapper: Method) {
     const hooked = this[HOOKED];
-    hooked.outermostEnd = function (...args) {
+    setMethod(hooked, 'outermostEnd', function (...args) {
       const result = wrapper.apply(this, args);
       hooked.hooks.outermostEndCalled();
       return result;
-    };
+    });
   },
 };
 

@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { beforeCall } from '../../support/methods.js';
 import type { Replay } from '../admission.js';
 import { isTimeout, type Ending } from '../exchange.js';
 import { GuardedRequest } from '../guarded-request.js';
@@ -7,7 +8,6 @@ import { shareHiddenClass } from './hidden-class.js';
 import { NodeExchange } from './node-exchange.js';
 import { sendStoredBody, setStoredHeaders } from './replay.js';
 import { untilBodyShows } from './request.js';
-import { beforeCall } from './source.js';
 
 /** The part of a Binding that is the same for all frameworks on Node's request and response. */
 export class NodeBinding {

@@ -1,11 +1,12 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { beforeCall } from '../../support/methods.js';
 import type { Ending, Exchange, ExchangeObserver } from '../exchange.js';
 import { holdResponse } from './hold.js';
 import { hookResponse, type ResponseHooks } from './hooks.js';
 import { LastBytes } from './last-bytes.js';
 import { bodyProgress, hasClientLeft, isUpgraded, wasClosedByServer } from './request.js';
 import { hasEnded, isDroppedFromQueue, onClose } from './response.js';
-import { beforeCall, followerOf, type FollowJob } from './source.js';
+import { followerOf, type FollowJob } from './source.js';
 
 /** A registered symbol, so that the ESM and CommonJS builds share a response's hooks. */
 const EXCHANGE = Symbol.for('reqlock.exchange');

@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { setMethod } from '../../support/methods.js';
 import type { Replay } from '../admission.js';
 import { BODY_HEADERS, outranksStored } from '../capture.js';
 import { hasNoBody, headerEntries, type Methods } from './response.js';
@@ -57,16 +58,16 @@ export function keepStoredBody(res: ServerResponse, replay: Replay): void {
     }
     return true;
   };
-  methods.writeHead = (status, ...rest) => {
+  setMethod(methods, 'writeHead', (status, ...rest) => {
     for (const [name, value] of headerEntries(rest[1] ?? rest[0]))
       res.setHeader(name, value as string);
     return isRefused(Number(status)) ? writeHead.call(res, status) : res;
-  };
-  methods.write = (...args) => !isRefused() || write.apply(res, args);
-  methods.end = (...args) => {
+  });
+  setMethod(methods, 'write', (...args) => !isRefused() || write.apply(res, args));
+  setMethod(methods, 'end', (...args) => {
     if (isRefused()) return end.apply(res, args);
     restore();
     sendStoredBody(res, replay);
     return res;
-  };
+  });
 }

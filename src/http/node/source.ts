@@ -1,10 +1,10 @@
 // Tells whether a job still feeds the stream from which a response was being sent.
 import type { Duplex } from 'node:stream';
+import { beforeCall } from '../../support/methods.js';
 import type { Exchange } from '../exchange.js';
 import { isByteStream } from '../web/body.js';
 
 type Job = Pick<Exchange, 'jobWrote' | 'jobEnded'>;
-type Methods = Record<string, (...args: unknown[]) => unknown>;
 
 /**
  * Is called when nobody reads the stream any more. Its reader was waiting for the stream, was behind it,
@@ -57,11 +57,4 @@ function followNodeJob(source: Duplex, job: Job): boolean {
   if (!mayBePushed || source.readableLength > 0) return false;
   beforeCall(source, 'push', (chunk) => (chunk === null ? job.jobEnded() : job.jobWrote()));
   return true;
-}
-
-/** Calls `listener` with the first argument of each call of a method. */
-export function beforeCall(target: object, name: string, listener: (first: unknown) => void): void {
-  const methods = target as Methods;
-  const real = methods[name]!;
-  methods[name] = (...args) => (listener(args[0]), real.apply(target, args));
 }

@@ -14,14 +14,16 @@ export class WebCapture implements ResponseCapture, BodyObserver {
   readonly #before: HeaderMap;
   readonly #maxBytes: number;
   readonly #copy: BodyCopy;
-  #onWhole!: () => void;
+  readonly #onWhole: () => void;
+  #resolveDone!: () => void;
 
   /** `before` are the headers that earlier middleware has prepared for the response. */
   constructor(before: HeaderMap, maxBytes: number, onWhole: () => void) {
     this.#before = before;
     this.#maxBytes = maxBytes;
     this.#copy = new BodyCopy(maxBytes);
-    this.done = new Promise((resolve) => (this.#onWhole = () => resolve(onWhole())));
+    this.#onWhole = onWhole;
+    this.done = new Promise((resolve) => (this.#resolveDone = resolve));
   }
 
   get body(): Buffer | undefined {
@@ -44,6 +46,8 @@ export class WebCapture implements ResponseCapture, BodyObserver {
 
   ended(ending: Ending): undefined {
     this.isWhole = ending === 'complete';
-    if (this.isWhole) this.#onWhole();
+    if (!this.isWhole) return;
+    this.#onWhole();
+    this.#resolveDone();
   }
 }
