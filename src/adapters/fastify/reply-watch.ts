@@ -136,6 +136,8 @@ export class ReplyWatch extends NodeBinding {
     const resume = (settle: () => void): void => {
       if (!isWaiting) return;
       isWaiting = false;
+      // Unless the request says that it was aborted, Fastify 5.0 sends an empty 200 for `return reply`.
+      if (this.exchange.isClientGone) Reflect.set(this.#reply.request.raw, 'aborted', true);
       for (const promise of this.#pending.keys()) void this.request.track(() => promise);
       settle();
     };

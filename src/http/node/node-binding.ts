@@ -67,8 +67,11 @@ export class NodeBinding {
       const isAtWork = !this.#hasCallbackEnded && turn === this.request.handlerCount;
       if (!isAtWork || ending !== 'complete' || !(hasTimedOut || isTimeout(status))) return;
       const ended = (this.#endUnseenWait = this.request.awaitUnseenHandler());
-      for (const name of ['setHeader', 'writeHead', 'write', 'end'])
-        beforeCall(this.#res, name, ended);
+      // A `write` can complete the timeout's answer, and the `end` in its next line is not the handler's.
+      void Promise.resolve().then(() => {
+        for (const name of ['setHeader', 'writeHead', 'write', 'end'])
+          beforeCall(this.#res, name, ended);
+      });
     };
     this.exchange.observe({ responseEnded });
   }
