@@ -123,6 +123,8 @@ export class RouteCall {
         ? Promise.resolve(result).then(drain)
         : drain(result);
     };
+    // Only a handler that takes the response can do that.
+    if (!own.includes(this.response)) this.watch.callbackEnded();
     // After a timeout's answer, an idempotency key is free or done.
     if (this.claim === 'locked' && this.watch.exchange.isAnswered) throw new Stop();
     const result = await this.watch.track(run, true, true);
