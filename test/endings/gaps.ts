@@ -76,20 +76,19 @@ export const GAPS: [lacks: string, cells: Pattern][] = [
     'a response to leave',
     { handler: ['never-answers', 'destroys-socket'], client: ['leaves-response'] },
   ],
-  // Such a handler shows nothing until it tries to answer. Express and Fastify wait one period for
-  // that, and Fastify only if the client has got the timeout's answer.
-  ...(
-    [
-      { period: ['short'] },
-      { stack: NEST },
-      { stack: ['fastify'], client: ['leaves-handler'] },
-    ] as Pattern[]
-  ).flatMap((cells) =>
-    ['before', 'after'].map((side): [string, Pattern] => [
-      'a sign of work after a timeout',
-      { ...cells, handler: ['callback'], [side]: ['timeout'] },
-    ]),
-  ),
+  // Such a handler shows nothing until it tries to answer, and is waited for during one period.
+  ...['before', 'after'].map((side): [string, Pattern] => [
+    'a sign of work after a timeout',
+    { period: ['short'], handler: ['callback'], [side]: ['timeout'] },
+  ]),
+  [
+    'a timeout interceptor that waits for a callback',
+    { stack: NEST, handler: ['callback'], after: ['timeout'] },
+  ],
+  [
+    "a way to see a Nest handler from its platform's table",
+    { stack: NEST, mount: ['table'], handler: ['callback'], before: ['timeout'] },
+  ],
   // These keys may stay for two periods.
   ...(
     [
