@@ -14,7 +14,9 @@ describeShop(
 
     async function start(idleTimeoutMs?: number) {
       const settings = { databaseUrl: shop.server.url(shop.database), redisUrl: redis.url };
-      const starting = [startInstance({ ...settings, idleTimeoutMs }), startInstance(settings)];
+      // Under this lease a frozen instance loses its key in Redis, so that PostgreSQL alone decides.
+      const freezable = { ...settings, idleTimeoutMs, expireTime: -1 };
+      const starting = [startInstance(freezable), startInstance(settings)];
       [first, second] = await Promise.all(starting);
     }
 

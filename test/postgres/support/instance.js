@@ -6,10 +6,12 @@ import { createLocker } from 'reqlock';
 import { idempotent } from 'reqlock/express';
 import { commitOnce } from 'reqlock/postgres';
 
-const { databaseUrl, redisUrl, withoutCommitOnce, idleTimeoutMs } = JSON.parse(process.argv[2]);
+const { databaseUrl, redisUrl, withoutCommitOnce, idleTimeoutMs, expireTime } = JSON.parse(
+  process.argv[2],
+);
 process.on('disconnect', () => process.exit());
 
-// A short lease, so that a retry does not wait long for the key of a dead or frozen instance.
+// A short period, so that a retry does not wait long for the key of a dead instance.
 const locker = createLocker({ redis: redisUrl, watchdogTimeout: 1000 });
 // Tests freeze an instance on purpose, and without a listener the locker would print a warning.
 locker.on('lost', () => {});
@@ -28,7 +30,8 @@ async function charge(tx, req) {
 }
 
 const app = express().set('env', 'test');
-app.post('/', idempotent(locker, { scope: 'shop', remember: 'success' }), async (req, res) => {
+const once = idempotent(locker, { scope: 'shop', remember: 'success', expireTime });
+app.post('/', once, async (req, res) => {
   const tx = await pool.connect();
   let row;
   try {

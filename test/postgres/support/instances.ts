@@ -11,6 +11,7 @@ export interface InstanceSettings {
   redisUrl: string;
   withoutCommitOnce?: boolean;
   idleTimeoutMs?: number;
+  expireTime?: number;
 }
 
 export type Instance = Awaited<ReturnType<typeof startInstance>>;
