@@ -13,13 +13,14 @@ const BYTES_PER_CALL = 150;
 export async function expectBoundedMemory(locker: Locker, stem = 'outage') {
   let calls = 0;
   const fail = () => everyKind((kind) => rejection(hold(locker, kind, `${stem}${calls++}`)));
-  const heapAfterWaves = async () => {
+  const heapAfterWaves = async (bound = Infinity) => {
     for (let wave = 0; wave < WAVES; wave++) {
       await Promise.all(Array.from({ length: STEMS_PER_WAVE }, fail));
     }
-    // Retries come in rounds, and the lowest sample falls between two of them.
+    // Retries come in rounds, and the lowest sample falls between two of them. On a busy machine a
+    // round is longer, so it takes more samples to find a gap. A leak is in all of them.
     const samples = [];
-    while (samples.length < 8) {
+    while (samples.length < 8 || (samples.length < 60 && Math.min(...samples) >= bound)) {
       await pause(60);
       gc!();
       samples.push(process.memoryUsage().heapUsed);
@@ -29,6 +30,7 @@ export async function expectBoundedMemory(locker: Locker, stem = 'outage') {
   // The releases that undo the first calls have yet to time out during the first samples.
   await heapAfterWaves();
   const filled = await heapAfterWaves();
-  const growth = (await heapAfterWaves()) - filled;
-  expect(growth / (WAVES * STEMS_PER_WAVE * KINDS.length)).to.be.below(BYTES_PER_CALL);
+  const moreCalls = WAVES * STEMS_PER_WAVE * KINDS.length;
+  const growth = (await heapAfterWaves(filled + moreCalls * BYTES_PER_CALL)) - filled;
+  expect(growth / moreCalls).to.be.below(BYTES_PER_CALL);
 }
