@@ -5,7 +5,7 @@ import { stream, streamText } from 'hono/streaming';
 import { idempotent, lockAction, lockRoutes } from '../../src/adapters/hono/index.js';
 import { expectReplayOf, post, RAW_POST, untilRecorded, verdicts } from '../idempotency/support.js';
 import { aborted, gate, until } from '../support/wait.js';
-import { useHono } from './support.js';
+import { openWebStream, useHono } from './support.js';
 
 const scope = 'shop';
 const MiB = 2 ** 20;
@@ -71,6 +71,31 @@ describe('the callback of stream(), whose client has left', () => {
 
 describe('idempotent on Hono', () => {
   const newSite = useHono();
+
+  it("ends with its handler after a timeout's answer that the server has dropped", async () => {
+    const { site, app, locker } = newSite();
+    const [entered, timedOut, work] = [gate<Context>(), gate(), gate()];
+    // The server takes a reader of a clone's body, and does not give it back.
+    const getResponse = () => new Response(openWebStream().body, { status: 504 }).clone();
+    const failure = Object.assign(new HTTPException(504), { getResponse });
+    app.use((_c, next) =>
+      Promise.race([next(), timedOut.opened.then(() => Promise.reject(failure))]),
+    );
+    app.post('/', idempotent(locker, { scope }), lockAction(locker, { key: 'k' }), async (c) => {
+      entered.open(c);
+      await work.opened;
+      return ok(c);
+    });
+    const client = await site.open(RAW_POST);
+    const c = await entered.opened;
+    client.leave();
+    await aborted(c.req.raw.signal);
+    timedOut.open();
+    await until(() => c.env.outgoing.headersSent);
+    work.open();
+    await site.expectAllReleased(2);
+    expect(await untilRecorded(site)).to.eql({ status: 504, size: null });
+  });
 
   for (const hasMiddleware of [false, true]) {
     it(`keeps the error of a wrapped handler whose client has left, ${hasMiddleware ? 'behind' : 'without'} middleware`, async () => {

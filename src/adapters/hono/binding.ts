@@ -162,7 +162,8 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
 
   async #follow(response: Response): Promise<void> {
     const { subject: c, exchange } = this;
-    // An earlier timeout has answered, and its Response is on its way.
+    // An earlier timeout has answered. If its client has left, the server drops that body unended.
+    if (c.error && exchange.status !== undefined) return exchange.expectNoEnd();
     if (exchange.isAnswered || this.#wireCopy?.status !== undefined) return;
     const body = peekBody(response);
     this.#isSentByHandler = body === null && response.headers.has(ALREADY_SENT);
