@@ -81,7 +81,7 @@ describe('idempotent on Hono', () => {
     app.use((_c, next) =>
       Promise.race([next(), timedOut.opened.then(() => Promise.reject(failure))]),
     );
-    app.post('/', idempotent(locker, { scope }), lockAction(locker, { key: 'k' }), async (c) => {
+    app.post('/', idempotent(locker, { scope }), async (c) => {
       entered.open(c);
       await work.opened;
       return ok(c);
@@ -93,7 +93,7 @@ describe('idempotent on Hono', () => {
     timedOut.open();
     await until(() => c.env.outgoing.headersSent);
     work.open();
-    await site.expectAllReleased(2);
+    await site.expectAllReleased();
     expect(await untilRecorded(site)).to.eql({ status: 504, size: null });
   });
 
