@@ -9,17 +9,14 @@ import type { Breakage } from './sabotage.js';
 import { ARENAS } from './workload.js';
 
 const SEED = 1;
+const MOST_ROUNDS = 8;
 const SURVIVES = 'never overlap untold, run work once, replay it truly, and leave no orphan';
 
 async function expectNoViolation(topology: Topology, ...moreOutcomes: string[]) {
-  const summary = await runChaos({ seed: SEED, topology, isDone: ({ rounds }) => rounds === 2 });
-  expect(summary.violations, JSON.stringify(summary.examples, null, 2)).to.deep.equal({});
-
   // A run in which little happened would pass too.
-  expect(summary.faults).to.have.keys(faultNames(topology));
   const uses = ARENAS.flatMap(({ uses }) => uses);
   const traits = [...uses, 'watchdog', 'fixed lease', 'waiting', 'not waiting', 'told of a loss'];
-  expect(Object.keys(summary.outcomes)).to.include.members([
+  const wanted = [
     ...traits.map((trait) => `node ${trait}`),
     'node LOCK_UNAVAILABLE',
     ...['runOnce ran', 'runOnce replayed', 'idempotent ran', 'idempotent replayed'],
@@ -29,7 +26,17 @@ async function expectNoViolation(topology: Topology, ...moreOutcomes: string[]) 
     ...['client left', 'idempotent left', 'http handler outlived its client'],
     'idempotent IDEMPOTENCY_OUTCOME_UNKNOWN',
     ...moreOutcomes,
-  ]);
+  ];
+  const summary = await runChaos({
+    seed: SEED,
+    topology,
+    // Some outcomes need a fault to hit a short moment, so two rounds may lack them.
+    isDone: ({ rounds, outcomes }) =>
+      rounds === MOST_ROUNDS || (rounds >= 2 && wanted.every((outcome) => outcome in outcomes)),
+  });
+  expect(summary.violations, JSON.stringify(summary.examples, null, 2)).to.deep.equal({});
+  expect(summary.faults).to.have.keys(faultNames(topology));
+  expect(Object.keys(summary.outcomes)).to.include.members(wanted);
   expect(summary.outcomes['key changed process']).to.be.above(100);
 }
 

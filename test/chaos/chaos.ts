@@ -19,7 +19,7 @@ export interface Progress {
 
 interface Plan extends Partial<Setup> {
   /** Asked after each round. */
-  isDone(progress: Progress): boolean;
+  isDone(progress: Progress & { outcomes: Record<string, number> }): boolean;
   /** About how long a round takes, in which every fault strikes once. */
   roundMs?: number;
 }
@@ -52,7 +52,7 @@ export async function runChaos({ isDone, roundMs = 8000, ...given }: Plan) {
         violations.add(violation.rule);
         if (violations.counts[violation.rule]! <= EXAMPLES_PER_RULE) examples.push(violation);
       }
-    } while (!isDone(progress));
+    } while (!isDone({ ...progress, outcomes: rig.recorder.outcomes.counts }));
 
     const { outcomes, faults, excused, takeoversMs } = rig.recorder;
     return {
