@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import sinon from 'sinon';
+import { FORMATS } from '../../src/stores/redis/kinds/formats.js';
 import { RedisStore } from '../../src/stores/redis/redis-store.js';
 import { describeWithRedis } from '../support/redis-server.js';
 import { countKeys, storedKeys } from '../support/stored.js';
@@ -49,6 +50,26 @@ describeWithRedis('shared writes and hand-off', () => {
       const lock = await locker.lock(name, holder);
       void lock.unlock();
       expect(await locker.tryLock(name, rival), name).to.not.equal(null);
+    }
+  });
+
+  it('keeps a lock whose acquire overtakes the command that loads the release script', async () => {
+    const client = redis.server.client();
+    const locker = await redis.locker({ redis: client });
+    const send = client.sendCommand.bind(client);
+    const releaseScripts = Object.values(FORMATS).map(({ release }) => release.source);
+    for (const [name, holder] of KINDS) {
+      await redis.admin.script('FLUSH');
+      // A Cluster client does this to a command that is redirected.
+      const putOff: Parameters<typeof send>[0][] = [];
+      client.sendCommand = (command) =>
+        releaseScripts.includes(String(command.args[0])) ? putOff.push(command) : send(command);
+      const lock = await locker.lock(name, holder);
+      client.sendCommand = send;
+      expect(putOff, name).to.have.length(1);
+      await send(putOff[0]!);
+      expect((await locker.inspect(name))?.holders, name).to.have.length(1);
+      expect(await lock.unlock(), name).to.be.true;
     }
   });
 

@@ -76,7 +76,7 @@ export class Acquirer {
       spentMs,
       inOutage: claim.waits ? 'wait' : 'fail',
       // A release that had to load its script would be overtaken by the next acquire of its key.
-      loadFirst: () => Release.undoing(claim).toRun('none'),
+      loadFirst: () => Release.ofNothing(claim).toRun('none'),
       read: (reply, { sentAt, socket }) => {
         const outcome = readOutcome(reply, claim, sentAt!, heartbeat);
         this.#eviction.checkOnce(claim.key);

@@ -30,6 +30,14 @@ export class Release {
     return new Release(claim, { cooldownMs: 0, expiresAt: performance.now() });
   }
 
+  /**
+   * Only loads the script on the claim's server. It names an owner that holds nothing, because after a
+   * Cluster redirect it can run later than the acquire that was sent behind it.
+   */
+  static ofNothing(claim: Claim): Release {
+    return Release.undoing({ ...claim, owner: `${claim.owner}:nobody` });
+  }
+
   dropResult(): void {
     this.record &&= withoutResult(this.record);
   }
