@@ -22,6 +22,8 @@ export class Lease implements TiedLease {
   readonly #expiry: Timer;
   #lifeline: Lifeline | undefined;
   #renewalError: unknown;
+  /** The end of the longest renewal that was sent. It may have run even if it failed. */
+  #askedUntil = 0;
 
   constructor(store: Store, queues: WaitQueues, grant: QueuedGrant) {
     this.#store = store;
@@ -67,6 +69,7 @@ export class Lease implements TiedLease {
   async renew(leastMs: number): Promise<void> {
     const { longLeaseMs = 0 } = this.claim;
     const leaseMs = Math.max(leastMs, this.#lifeline?.isWorking === false ? 0 : longLeaseMs);
+    this.#askedUntil = Math.max(this.#askedUntil, performance.now() + leaseMs);
     try {
       const since = await this.#store.renew(this.claim, leaseMs);
       this.#renewalError = undefined;
@@ -97,9 +100,12 @@ export class Lease implements TiedLease {
 
   release(cooldownMs: number, record?: WorkRecord, leavesUnknown?: boolean): Promise<Released> {
     this.stopTimer();
+    const expiresAt = Math.max(this.#expiry.at, this.#askedUntil);
+    const options = { cooldownMs, expiresAt, record, leavesUnknown, lifeline: this.#lifeline };
+    const released = this.#queues.release(this.#grant, options);
+    // Not sooner: the lifeline may end with its last lease, and the release may need it.
     this.untie();
-    const expiresAt = this.#expiry.at;
-    return this.#queues.release(this.#grant, { cooldownMs, expiresAt, record, leavesUnknown });
+    return released;
   }
 
   #lose(why: string, cause?: unknown): void {

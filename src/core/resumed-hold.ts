@@ -21,6 +21,8 @@ export class ResumedHold implements Lock {
   readonly #controller = new AbortController();
   readonly #work = new Set<Promise<unknown>>();
   #trustedUntil: number;
+  /** The end of the longest extension that was sent. It may have run even if it failed. */
+  #askedUntil = 0;
   #expiry: Timer | undefined;
   #isUnlocked = false;
 
@@ -46,6 +48,7 @@ export class ResumedHold implements Lock {
     check(ms, aLease, 'The argument of extend');
     if (this.#isUnlocked) throw this.#label(lostError('it has been released'));
     const { store } = this.#engine;
+    this.#askedUntil = Math.max(this.#askedUntil, performance.now() + ms);
     const renewals = this.#grants.map(({ claim }) => store.renew(claim, Math.ceil(ms)));
     const starts = await Promise.all(renewals).catch((error: unknown) => {
       throw this.#label(fromStoreError(error));
@@ -59,7 +62,7 @@ export class ResumedHold implements Lock {
     this.#isUnlocked = true;
     this.#expiry?.cancel();
     const { queues, events } = this.#engine;
-    const options = { cooldownMs: 0, expiresAt: this.#trustedUntil };
+    const options = { cooldownMs: 0, expiresAt: Math.max(this.#trustedUntil, this.#askedUntil) };
     let error: unknown;
     try {
       const results = await Promise.all(this.#grants.map((each) => queues.release(each, options)));

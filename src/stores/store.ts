@@ -54,13 +54,13 @@ export interface Lifeline {
   remove(lease: TiedLease): void;
 }
 
-/** What a lifeline needs of a lease. */
+/** What a lifeline needs of a lease, or of a release that has yet to write something in its place. */
 export interface TiedLease extends Member {
   readonly remainingMs: number;
   /** The process is cut off, and may be taken for dead from now on. */
-  suspect(): void;
+  suspect?(): void;
   /** The process is back, and the lease should find out whether it still has its key. */
-  check(): void;
+  check?(): void;
   /** Asks the lease to remove itself from the lifeline. */
   untie(): void;
 }
@@ -104,8 +104,10 @@ export interface WorkRecord {
 export interface ReleaseOptions {
   /** Keeps the key taken for this long, if above 0. */
   readonly cooldownMs: number;
-  /** When the lease ends by itself, after which a failed release needs no retry. */
+  /** When the lease ends by itself at the latest, after which a failed release needs no retry. */
   readonly expiresAt: number;
+  /** That of the lease. A record or a cooldown keeps it up until the store has confirmed them. */
+  readonly lifeline?: Lifeline | undefined;
   /** For the kind 'once'. It is also written if the lease was lost, provided that the key is free. */
   readonly record?: WorkRecord | undefined;
   /**

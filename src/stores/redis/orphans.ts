@@ -1,6 +1,5 @@
 import { later } from '../../support/real-time.js';
 import { onceWarning } from '../../support/warning.js';
-import type { Claim } from '../store.js';
 import type { Release } from './release.js';
 
 const RETRY_MS = 200;
@@ -17,20 +16,12 @@ export class Orphans {
   readonly #send: (release: Release) => Promise<unknown>;
   /** Each with the characters of its result that are counted in `#resultData`. */
   readonly #waiting = new Map<Release, number>();
-  /** Claims whose last release left the outcome unknown. A retry must not undo a later release. */
-  readonly #undecided = new WeakSet<Claim>();
   readonly #warn = onceWarning();
   #resultData = 0;
   #isClosed = false;
 
   constructor(send: (release: Release) => Promise<unknown>) {
     this.#send = send;
-  }
-
-  /** Hears of each release before its first try. */
-  notice({ claim, leavesUnknown }: Release): void {
-    if (leavesUnknown) this.#undecided.add(claim);
-    else if (claim.unknownMs) this.#undecided.delete(claim);
   }
 
   add(release: Release): void {
@@ -54,7 +45,7 @@ export class Orphans {
   #retryAll(): void {
     for (const [release, data] of this.#waiting) {
       this.#waiting.delete(release);
-      if (release.leavesUnknown && !this.#undecided.has(release.claim)) continue;
+      if (release.isOutdated) continue;
       const ended = (): number => (this.#resultData -= data);
       this.#send(release).then(ended, () => (ended(), this.add(release)));
     }

@@ -23,7 +23,7 @@ export class OversizedRecords {
   readonly #sockets = new WeakMap<Release, Set<unknown>>();
   readonly #warn = onceWarning();
 
-  /** Call before each write of a large record. */
+  /** Call before each write of a record that may be large. */
   writing(release: Release, socket: unknown): void {
     const sockets = this.#sockets.get(release) ?? new Set();
     this.#sockets.set(release, sockets.add(socket));

@@ -64,7 +64,8 @@ export class RedisStore implements Store {
     // If the waiter does not get the key, the release may have let somebody else in.
     const wakeOthers = (): void => {
       const args = [channelOf(from), this.#messages, FORMATS[from.kind].channel.message];
-      this.#run(wake, [from.key], args, ignore).catch(ignore);
+      // After a Cluster redirect, the release may still be on its way.
+      released.finally(() => this.#run(wake, [from.key], args, ignore)).catch(ignore);
     };
     acquired.then(({ granted }) => granted || wakeOthers(), wakeOthers);
     return [released, acquired];

@@ -16,10 +16,13 @@ export class Releaser {
   readonly #messages: Messages;
   readonly #isWaitedForHere: (claim: Claim) => boolean;
   readonly #oversized = new OversizedRecords();
+  /** For each claim, the release that has left its outcome unknown. It must not undo a later one. */
+  readonly #undecided = new WeakMap<Claim, Release>();
   readonly #orphans = new Orphans((release) => {
     const call = this.#callFor(release, this.#messages, false);
     return this.#connection.run({ ...call, inOutage: 'wait', inBackground: true });
   });
+  #isClosed = false;
 
   constructor(
     connection: Connection,
@@ -37,7 +40,9 @@ export class Releaser {
   }
 
   send(release: Release, messages = this.#messages): Promise<Released> {
-    this.#orphans.notice(release);
+    const earlier = this.#undecided.get(release.claim);
+    if (earlier) earlier.isOutdated = true;
+    if (release.leavesUnknown) this.#undecided.set(release.claim, release);
     return this.#connection.run(this.#callFor(release, messages, true));
   }
 
@@ -47,12 +52,13 @@ export class Releaser {
   }
 
   /** Undoes an acquire that failed, in case it ran or still will. */
-  undo(claim: Claim, error: StoreError, { sentAt, writes, reply }: Delivery): void {
+  undo(claim: Claim, error: StoreError, { sentAt, writes, reply, wasCutOff }: Delivery): void {
     if (sentAt === undefined) return;
-    if (writes > 1 || isUncertain(error)) {
+    if (writes > 1 || wasCutOff || isUncertain(error)) {
       this.abandon(claim);
-      // A Cluster redirect or a reconnect can run the acquire after that release.
-      reply?.then(() => this.abandon(claim), ignore);
+      // A Cluster redirect or a reconnect can run the acquire after that release, and lose its reply.
+      const again = (): void => this.abandon(claim);
+      reply?.then(again, () => this.#isClosed || again());
     } else {
       // Redis has answered the only run. One release mends a script that stopped halfway.
       const call = this.#callFor(Release.undoing(claim), this.#messages, false);
@@ -61,6 +67,7 @@ export class Releaser {
   }
 
   close(): void {
+    this.#isClosed = true;
     detached(() => this.#orphans.close());
   }
 
@@ -68,6 +75,7 @@ export class Releaser {
     const { script, keys, args } = release.toRun(messages);
     const read = (reply: unknown, { writes }: Delivery): Released => {
       const listeners = readListeners(reply);
+      release.untie();
       // A release that was sent twice finds its own first run's work.
       if (listeners === null) return writes > 1 ? 'released' : 'gone';
       return this.#othersListen(release.claim, listeners) ? 'awaited' : 'released';
@@ -76,12 +84,13 @@ export class Releaser {
       this.#oversized.failed(release, error);
       if (becomesOrphan) this.#orphans.add(release);
     };
-    const argsFor = isLarge(release) ? this.#watchSize(release, messages) : undefined;
+    const mayChange = isLarge(release) || release.leavesUnknown;
+    const argsFor = mayChange ? this.#argsAtWrite(release, messages) : undefined;
     // A silent server may still run the acquire, so the release must follow it down the socket.
     return { script, keys, args, argsFor, inOutage: 'send', read, onFailure };
   }
 
-  #watchSize(release: Release, messages: Messages): (socket: unknown) => string[] {
+  #argsAtWrite(release: Release, messages: Messages): (socket: unknown) => string[] {
     return (socket) => {
       this.#oversized.writing(release, socket);
       return release.toRun(messages).args;

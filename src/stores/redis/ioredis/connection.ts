@@ -139,9 +139,11 @@ export class Connection {
   #rejected(pending: Pending, error: unknown): void {
     if (pending.state === 'settled') return;
     const reply = errorReplyOf(error);
+    pending.delivery.reply = undefined;
     // The client's own timeouts also fire after a stall of the event loop, so they decide nothing.
     if (!reply) {
       pending.cause = error;
+      pending.delivery.wasCutOff = true;
       return void this.#heldBack.add(pending);
     }
     if (!reply.startsWith('NOSCRIPT')) return this.#fail(pending, fromErrorReply(reply, error));

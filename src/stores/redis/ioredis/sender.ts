@@ -17,6 +17,8 @@ export class Delivery {
   sentAt: number | undefined;
   /** How many of its writes may have run. Above 1, it may have run before the run that answered. */
   writes = 0;
+  /** Whether the client has given it up without a reply, so that it may have run. */
+  wasCutOff = false;
   /** Where it was last written. */
   socket: unknown;
   /** The client's own promise. A call that has timed out can still run until this settles. */

@@ -63,7 +63,7 @@ export class Heartbeat implements Lifeline {
 
   add(lease: TiedLease): void {
     this.#leases.add(lease);
-    if (this.isSuspect) lease.suspect();
+    if (this.isSuspect) lease.suspect?.();
   }
 
   remove(lease: TiedLease): void {
@@ -122,7 +122,7 @@ export class Heartbeat implements Lifeline {
     this.isWorking = reply === 'heard';
     if (this.isWorking) {
       this.#deadline.set(sentAt);
-      if (this.#needsCheck) for (const lease of this.#leases.snapshot()) lease.check();
+      if (this.#needsCheck) for (const lease of this.#leases.snapshot()) lease.check?.();
       this.#needsCheck = false;
       return true;
     }
@@ -164,7 +164,7 @@ export class Heartbeat implements Lifeline {
   readonly #suspect = (): void => {
     this.isCurrent = false;
     this.isSuspect = this.#needsCheck = true;
-    for (const lease of this.#leases.snapshot()) lease.suspect();
+    for (const lease of this.#leases.snapshot()) lease.suspect?.();
   };
 
   #end(): void {
