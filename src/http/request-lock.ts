@@ -2,7 +2,7 @@ import type { HeldLock, Scope, Unpin } from '../core/held-lock.js';
 import { lostError } from '../errors.js';
 import { afterThisTurn } from '../support/real-time.js';
 import type { RunLocked } from './admission.js';
-import type { Ending, Exchange } from './exchange.js';
+import { isTimeout, type Ending, type Exchange } from './exchange.js';
 import type { GuardedRequest } from './guarded-request.js';
 import { RequestWork, type Patience } from './request-work.js';
 
@@ -36,7 +36,8 @@ export class RequestLock extends RequestWork {
   }
 
   override get hasLostItsLock(): boolean {
-    return this.isOver && !this.wasAnswered;
+    const status = this.wholeStatus;
+    return this.isOver && (status === undefined || status >= 500 || isTimeout(status));
   }
 
   /** Runs the handler, so that under `reentrant` its nested calls can re-enter the lock. */
@@ -75,11 +76,12 @@ export class RequestLock extends RequestWork {
     if (givenUpFor) held.lose(lostError(givenUpFor));
     if (!wasOver) {
       this.#beforeRelease?.();
-      void this.#unpin((held.hasSucceeded = this.hasSucceeded && !givenUpFor));
+      held.hasSucceeded = !givenUpFor && this.wholeStatus !== undefined && this.wholeStatus < 400;
+      void this.#unpin(held.hasSucceeded);
     }
     // `waitUntil` is not waited for any longer either.
     if (givenUpFor) void held.unlock();
-    super.end(givenUpFor);
+    super.end();
   }
 
   protected override get isStillHeld(): boolean {

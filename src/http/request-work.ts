@@ -1,6 +1,6 @@
 import { afterThisTurn } from '../support/real-time.js';
 import { Timer } from '../support/timer.js';
-import { isTimeout, type Ending, type Exchange, type ExchangeObserver } from './exchange.js';
+import type { Ending, Exchange, ExchangeObserver } from './exchange.js';
 
 const HANDLER_HUNG = 'its client left, and its handler did not finish within abortGrace';
 const UPLOAD_CUT_OFF = 'its client cut off the upload, and its handler still waits for the rest';
@@ -20,16 +20,14 @@ export interface Patience {
 export class RequestWork implements ExchangeObserver {
   readonly patience: Patience;
   isOver = false;
-  /** Whether the client has got a whole response with a status below 400. */
-  protected hasSucceeded = false;
-  /** Whether the response is whole, and is no failure of the server such as a timeout. */
-  protected wasAnswered = false;
-  protected isResponseDone = false;
+  /** The status of the response, if that has ended whole. */
+  protected wholeStatus: number | undefined;
   protected pendingCalls = 0;
   readonly #request: { readonly hasSettled: boolean };
   readonly #exchange: Exchange;
   readonly #onOver: () => void;
   #timers: Timer[] | undefined;
+  #isResponseDone = false;
   #endedCalls = 0;
 
   constructor(
@@ -67,14 +65,14 @@ export class RequestWork implements ExchangeObserver {
   }
 
   responseEnded(ending: Ending, status: number): Promise<unknown> | void {
-    if (this.isResponseDone) return;
-    this.isResponseDone = true;
-    this.wasAnswered = ending === 'complete' && status < 500 && !isTimeout(status);
-    this.hasSucceeded = ending === 'complete' && status < 400;
+    if (this.#isResponseDone) return;
+    this.#isResponseDone = true;
     // The code that has answered may start more work in its next line, as `res.json(); next()` does.
     void Promise.resolve().then(() => this.#endIfDone());
+    if (ending !== 'complete') return;
+    this.wholeStatus = status;
     // The exchange does not report a client that leaves after a complete response.
-    if (ending === 'complete') this.#watchUpload();
+    this.#watchUpload();
   }
 
   clientLeft(): void {
@@ -86,13 +84,12 @@ export class RequestWork implements ExchangeObserver {
 
   /** For an attempt that a retry replaces. It then waits for its own calls alone. */
   detach(): void {
-    this.isResponseDone = true;
+    this.#isResponseDone = true;
     this.#endIfDone();
   }
 
-  /** `givenUpFor` says why work that is not done is no longer waited for. */
-  protected end(givenUpFor?: string): void {
-    if (givenUpFor) this.hasSucceeded = false;
+  /** The argument says why work that is not done is no longer waited for. */
+  protected end(_givenUpFor?: string): void {
     if (this.isOver) return;
     this.isOver = true;
     if (!this.isStillHeld) this.stopTimers();
@@ -109,7 +106,7 @@ export class RequestWork implements ExchangeObserver {
   }
 
   #endIfDone(): void {
-    if (this.isResponseDone && this.pendingCalls === 0) this.end();
+    if (this.#isResponseDone && this.pendingCalls === 0) this.end();
   }
 
   /**
@@ -120,7 +117,7 @@ export class RequestWork implements ExchangeObserver {
     const signs = (): number => this.#endedCalls + this.#exchange.writes;
     const before = signs();
     const check = (): void => {
-      if (this.isResponseDone) return;
+      if (this.#isResponseDone) return;
       const hasShownItself = this.#request.hasSettled || this.#exchange.hasBegun;
       const isQuiet = this.pendingCalls === 0 && hasShownItself && signs() === before;
       if (isQuiet && quietHalves === 1) this.#exchange.abandon();

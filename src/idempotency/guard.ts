@@ -8,6 +8,7 @@ import { LockError } from '../errors.js';
 import type { Accepted, Admission } from '../http/admission.js';
 import type { Binding } from '../http/binding.js';
 import { bodyNeedOf, Guard } from '../http/guard.js';
+import { isMultipart } from '../keys/body.js';
 import { fingerprint } from '../keys/fingerprint.js';
 import { scopedKey } from '../keys/names.js';
 import type { Sources } from '../keys/placeholder.js';
@@ -148,8 +149,7 @@ export class IdempotencyGuard<Subject> extends Guard<Subject, never> {
     if (describe)
       return [fingerprint(await describe(subject), "the fingerprint function's result")];
     // A multipart body is refused, so it need not be read.
-    if (!/^multipart\//i.test(exchange.header('content-type') ?? ''))
-      await binding.loadBody('whole');
+    if (!isMultipart(exchange.header('content-type'))) await binding.loadBody('whole');
     const ofBody = (body: unknown): string =>
       requestFingerprint(exchange, this.#targetOf(subject), body);
     const parsed = this.#sources.body!([subject]);

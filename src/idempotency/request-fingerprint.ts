@@ -1,6 +1,6 @@
 import { keyError } from '../errors.js';
 import type { Exchange } from '../http/exchange.js';
-import { isEmptyObject, isUnparsed } from '../keys/body.js';
+import { isEmptyObject, isMultipart, isUnparsed } from '../keys/body.js';
 import { fingerprint } from '../keys/fingerprint.js';
 
 type Request = Pick<Exchange, 'method' | 'header' | 'requestBody'>;
@@ -40,7 +40,7 @@ function parsedBody(request: Request, body: unknown): [body?: unknown] {
   const isBlank = body === undefined || body === '' || isEmptyObject(body);
   if (request.requestBody === 'none' && isBlank) return [];
   const type = request.header('content-type') ?? '';
-  if (/^multipart\//i.test(type) && !Buffer.isBuffer(body)) throw keyError(MULTIPART);
+  if (isMultipart(type) && !Buffer.isBuffer(body)) throw keyError(MULTIPART);
   const headers = { 'content-type': type, 'content-length': request.header('content-length') };
   // Middleware that has started to collect a text body may leave '', which says as little as {}.
   if (isUnparsed(body === '' ? {} : body, headers, request.requestBody === 'read')) {

@@ -11,6 +11,10 @@ export function isForm(headers: Headers): boolean {
   return FORM_TYPE.test(String(headers?.['content-type']));
 }
 
+export function isMultipart(contentType = ''): boolean {
+  return /^multipart\//i.test(contentType);
+}
+
 export function isJson(headers: Headers): boolean {
   return JSON_TYPE.test(String(headers?.['content-type']));
 }
