@@ -70,13 +70,13 @@ export class RequestLock extends RequestWork {
     super.detach();
   }
 
-  protected override end(givenUpFor?: string): void {
+  protected override end(): void {
     const held = this.#held;
-    const wasOver = this.isOver;
+    const { givenUpFor, wholeStatus, isOver: wasOver } = this;
     if (givenUpFor) held.lose(lostError(givenUpFor));
     if (!wasOver) {
       this.#beforeRelease?.();
-      held.hasSucceeded = !givenUpFor && this.wholeStatus !== undefined && this.wholeStatus < 400;
+      held.hasSucceeded = !givenUpFor && wholeStatus !== undefined && wholeStatus < 400;
       void this.#unpin(held.hasSucceeded);
     }
     // `waitUntil` is not waited for any longer either.

@@ -22,6 +22,8 @@ export class RequestWork implements ExchangeObserver {
   isOver = false;
   /** The status of the response, if that has ended whole. */
   protected wholeStatus: number | undefined;
+  /** Why work that is not done is no longer waited for. */
+  protected givenUpFor: string | undefined;
   protected pendingCalls = 0;
   readonly #request: { readonly hasSettled: boolean };
   readonly #exchange: Exchange;
@@ -77,7 +79,7 @@ export class RequestWork implements ExchangeObserver {
 
   clientLeft(): void {
     const { graceMs } = this.patience;
-    if (graceMs !== undefined) this.#after(graceMs, () => this.end(HANDLER_HUNG));
+    if (graceMs !== undefined) this.#after(graceMs, () => this.#giveUp(HANDLER_HUNG));
     this.#watchSilence();
     this.#watchUpload();
   }
@@ -88,8 +90,7 @@ export class RequestWork implements ExchangeObserver {
     this.#endIfDone();
   }
 
-  /** The argument says why work that is not done is no longer waited for. */
-  protected end(_givenUpFor?: string): void {
+  protected end(): void {
     if (this.isOver) return;
     this.isOver = true;
     if (!this.isStillHeld) this.stopTimers();
@@ -103,6 +104,11 @@ export class RequestWork implements ExchangeObserver {
 
   protected stopTimers(): void {
     for (const timer of this.#timers?.splice(0) ?? []) timer.cancel();
+  }
+
+  #giveUp(why: string): void {
+    this.givenUpFor = why;
+    this.end();
   }
 
   #endIfDone(): void {
@@ -132,7 +138,7 @@ export class RequestWork implements ExchangeObserver {
     const { requestBody, isClientGone: hadLeft } = this.#exchange;
     if (requestBody === 'none' || requestBody === 'read') return;
     this.#after(this.patience.silenceMs, () => {
-      if (hadLeft && this.#exchange.requestBody === 'reading') this.end(UPLOAD_CUT_OFF);
+      if (hadLeft && this.#exchange.requestBody === 'reading') this.#giveUp(UPLOAD_CUT_OFF);
       else this.#watchUpload();
     });
   }
