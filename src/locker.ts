@@ -2,9 +2,10 @@ import { EventEmitter } from 'node:events';
 import { Engine, ENGINE } from './core/engine.js';
 import { Events, type LockEvents } from './core/events.js';
 import type { Scope } from './core/held-lock.js';
-import { resumeHold, takeHold } from './core/holds.js';
+import { HOLD_NAME, resumeHold, takeHold } from './core/holds.js';
 import { LockHandle } from './core/lock-handle.js';
 import { RecentPolicies } from './core/recent-policies.js';
+import { ResumedHold } from './core/resumed-hold.js';
 import { closedError, configError, fromStoreError, isLockError, keyError } from './errors.js';
 import type { RunOnceOptions } from './idempotency/options.js';
 import { runOnce, type RunOnceResult } from './idempotency/run-once.js';
@@ -62,7 +63,6 @@ export interface Locker extends EventEmitter<LockEvents> {
 
 /** The name of a manual lock that has none. Its key cannot serve, as names label metrics. */
 const MANUAL_NAME = 'manual';
-const HOLD_NAME = 'hold';
 
 export function createLocker(options: LockerOptions): Locker {
   return new ManualLocker(validate(options ?? {}, lockerSchema, 'createLocker'));
@@ -187,6 +187,7 @@ class ManualLocker extends EventEmitter<LockEvents> implements Locker {
   }
 
   #scopeOf(options: ManualOptions | undefined): Scope {
+    if (options?.owner instanceof ResumedHold) throw configError(HOLD_IS_NO_OWNER);
     const scope = this.#engine.scopes.current;
     const owner = options?.owner && LockHandle.unwrap(options.owner);
     return owner && !scope.includes(owner) ? [...scope, owner] : scope;
@@ -233,5 +234,7 @@ const BOTH_STORES = 'createLocker takes `redis` or `store`, not both.';
 const HOLD_NEEDS_LEASE =
   'hold needs an expireTime of its own, above 0. No process renews a hold, so it must end by itself.';
 const HOLD_STANDS_ALONE = 'hold takes neither cooldown nor owner, because it outlasts its caller.';
+const HOLD_IS_NO_OWNER =
+  'owner cannot be a resumed hold, because any instance may end that. It has its keys already.';
 const COOLDOWN_NEEDS_WORK =
   'cooldown starts when work succeeds, which lock and tryLock cannot see. Use withLock.';

@@ -11,6 +11,9 @@ import type { HoldTicket } from './hold-token.js';
 import { ResumedHold } from './resumed-hold.js';
 import { NO_LOCKS } from './scope.js';
 
+/** The name of a hold that has none. */
+export const HOLD_NAME = 'hold';
+
 /** Takes all of the keys, and resolves with their token. */
 export async function takeHold(
   engine: Engine,
@@ -36,7 +39,8 @@ export async function takeHold(
 
 /** Null unless the token's hold still has all of its keys. */
 export async function resumeHold(engine: Engine, token: string): Promise<Lock | null> {
-  const ticket = readToken(token.trim());
+  // Not trimmed: an application may lock on the token's text, which needs a single spelling.
+  const ticket = readToken(token);
   if (!ticket) return null;
   const { keyPrefix, sysCode } = engine.settings;
   const ownPrefix = prefixOf({ keyPrefix: keyPrefix(), sysCode }, '');
@@ -47,8 +51,9 @@ export async function resumeHold(engine: Engine, token: string): Promise<Lock | 
     const takenAt = Math.max(...ticket.serials.map(Number)) / 1000;
     return new ResumedHold(engine, ticket.name, grants, takenAt);
   } catch (thrown) {
-    const error = labelError(fromStoreError(thrown), ticket.name, ticket.keys);
-    const event = { keys: ticket.keys, name: ticket.name, waitedMs: 0, error };
+    // Names label metrics, and until a holder matches, the token's name may be a client's invention.
+    const error = labelError(fromStoreError(thrown), HOLD_NAME, ticket.keys);
+    const event = { keys: ticket.keys, name: HOLD_NAME, waitedMs: 0, error };
     if (error !== thrown) engine.events.emit('unavailable', event);
     throw error;
   }

@@ -21,7 +21,7 @@ import { makeIdempotency } from './idempotency.js';
 import { DEFAULT_WAIT_MS, idempotentSchema, recordSettings } from './options.js';
 import type { IdempotencyOptions } from './options.js';
 import { Recording } from './recording.js';
-import { requestFingerprint } from './request-fingerprint.js';
+import { isBodyless, requestFingerprint } from './request-fingerprint.js';
 import { RequestKey } from './request-key.js';
 import { Retention } from './retention.js';
 import { toReplay } from './stored-response.js';
@@ -65,6 +65,7 @@ export class IdempotencyGuard<Subject> extends Guard<Subject, never> {
   readonly #sources: Sources<[Subject]>;
   readonly #targetOf: (subject: Subject) => string;
   readonly #retention: Retention;
+  readonly #isOptionalInBody: boolean;
 
   constructor(
     engine: Engine,
@@ -79,6 +80,7 @@ export class IdempotencyGuard<Subject> extends Guard<Subject, never> {
     const timeOut = options.timeOut ?? DEFAULT_WAIT_MS;
     super(engine, recordSettings(engine.settings), sources, { ...options, key, timeOut }, label);
     this.bodyNeed = bodyNeedOf(requestKey.placeholders);
+    this.#isOptionalInBody = requestKey.isOptionalInBody;
     this.#describe = options.fingerprint;
     this.#sources = sources;
     this.#targetOf = targetOf;
@@ -88,7 +90,10 @@ export class IdempotencyGuard<Subject> extends Guard<Subject, never> {
   }
 
   override admit(binding: Binding<Subject>): Promise<Admission<never>> {
-    if (SAFE_METHODS.has(binding.exchange.method)) return Promise.resolve(RUN_UNLOCKED);
+    const { exchange, subject } = binding;
+    // A template sees only the headers, and many clients send a Content-Type without a body.
+    const lacksKey = this.#isOptionalInBody && isBodyless(exchange, this.#sources.body!([subject]));
+    if (lacksKey || SAFE_METHODS.has(exchange.method)) return Promise.resolve(RUN_UNLOCKED);
     return super.admit(binding);
   }
 

@@ -35,10 +35,15 @@ function sortedQuery(search: string): string | [string, string][] {
   return isLossy ? query.toString() : [...query];
 }
 
-/** Empty for a request without a body, for which parsers leave undefined, {} or ''. */
-function parsedBody(request: Request, body: unknown): [body?: unknown] {
+/** For a request without a body, parsers leave undefined, {} or ''. */
+export function isBodyless(request: Request, body: unknown): boolean {
   const isBlank = body === undefined || body === '' || isEmptyObject(body);
-  if (request.requestBody === 'none' && isBlank) return [];
+  return isBlank && request.requestBody === 'none';
+}
+
+/** Empty for a request without a body. */
+function parsedBody(request: Request, body: unknown): [body?: unknown] {
+  if (isBodyless(request, body)) return [];
   const type = request.header('content-type') ?? '';
   if (isMultipart(type) && !Buffer.isBuffer(body)) throw keyError(MULTIPART);
   const headers = { 'content-type': type, 'content-length': request.header('content-length') };

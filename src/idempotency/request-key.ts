@@ -20,6 +20,8 @@ type Reader<Subject> = (subject: Subject) => Value | Promise<Value>;
 /** Works out the name of a request's record, from its scope and its idempotency key. */
 export class RequestKey<Subject> {
   readonly placeholders: Placeholder<[Subject]>[] = [];
+  /** Whether a request without a body has no key, and needs none. */
+  readonly isOptionalInBody: boolean;
   readonly #sources: Sources<[Subject]>;
   readonly #scope: Reader<Subject>;
   readonly #key: Reader<Subject>;
@@ -29,7 +31,10 @@ export class RequestKey<Subject> {
     if (scope === undefined) throw configError(NEEDS_SCOPE);
     this.#sources = sources;
     this.#scope = this.#compile('scope', scope, true);
+    const ofScope = this.placeholders.length;
     this.#key = key ? this.#compile('key', key, required) : this.#headerReader(required);
+    this.isOptionalInBody =
+      !required && this.placeholders.slice(ofScope).some(({ source }) => source === 'body');
   }
 
   /** Undefined if the request has no key, and needs none. */

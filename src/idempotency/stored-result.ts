@@ -60,9 +60,11 @@ export function encodeResult(result: unknown, maxBytes = Infinity): EncodedResul
     return { text: `{"result":${json}}`, size: jsonSize };
   }
   const bytes = serialize(data);
-  if (bytes.length > maxBytes) throw new RangeError(`The result is over maxBytes, ${maxBytes}.`);
+  // V8 writes some text and numbers at over twice their size in JSON, which must not lose a result.
+  const size = bytes.length > 3 * jsonSize ? bytes.length : Math.min(bytes.length, jsonSize);
+  if (size > maxBytes) throw new RangeError(`The result is over maxBytes, ${maxBytes}.`);
   const stored: Stored = { result: viaJson, v8: bytes.toString('base64') };
-  return { text: JSON.stringify(stored), size: bytes.length };
+  return { text: JSON.stringify(stored), size };
 }
 
 /** Throws if a newer version of Node wrote the text in a format that this one cannot read. */

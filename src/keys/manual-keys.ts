@@ -31,6 +31,8 @@ export function redisNamesOf(
   const text = toKeyText(key, KEY);
   const start = { keyPrefix: settings.keyPrefix(), sysCode: settings.sysCode };
   const prefixes = [namespace, 'RedisLock', 'Idempotency'].map((each) => prefixOf(start, each));
+  // All that starts with the sysCode is this service's own, whatever its namespace.
+  if (start.sysCode) prefixes.push(prefixOf(start, ''));
   const found = prefixes.find((prefix) => prefix !== '' && text.startsWith(prefix));
   checkKeyLength(text.slice(found?.length), KEY);
   return found ? [prefixes[0] + text, text] : [prefixes[0] + text];

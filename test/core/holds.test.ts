@@ -100,7 +100,16 @@ describe("a hold's token", () => {
       expect((await locker.resume(text)) !== null).to.equal(text === token);
     });
     await fc.assert(property, { seed: 1, numRuns: 1000 });
-    expect(await locker.resume(` ${token}\r\n`)).not.to.equal(null);
+    // A second spelling would get past a lock on the token's text, such as that of a checkout.
+    expect(await locker.resume(`${token}\n`)).to.equal(null);
+  });
+
+  it('gives a lock that is refused as an owner', async () => {
+    const locker = memoryLocker();
+    const owner = (await locker.resume(await locker.hold(SEATS, MINUTE)))!;
+    const error = await rejection(locker.withLock(SEATS, () => {}, { owner }));
+    expect(error.code).to.equal('LOCK_CONFIG_INVALID');
+    expect(error.message).to.contain('resumed hold');
   });
 
   it('cannot be rewritten to reach another hold, or a part of its own', async () => {
@@ -167,12 +176,13 @@ describeWithRedis('a hold on one Redis', () => {
   });
 
   it('is not taken for ended when Redis cannot be reached', async () => {
-    const token = await (await redis.locker()).hold('k', MINUTE);
+    const token = await (await redis.locker()).hold('k', { ...MINUTE, name: 'unverified' });
     const away = `redis://127.0.0.1:${await freePort()}`;
     const heard = sinon.spy();
     const locker = createLocker({ redis: away, sysCode: 'shop', redisTimeout: 100 });
     const error = await rejection(locker.on('unavailable', heard).resume(token));
     expect([error.code, heard.callCount]).to.eql(['LOCK_UNAVAILABLE', 1]);
+    expect(heard.args[0]![0].name).to.equal('hold');
     await locker.close();
   });
 });

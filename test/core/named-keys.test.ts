@@ -42,6 +42,7 @@ describeWithRedis('a full Redis key in inspect and forceUnlock', () => {
     const cases = [
       [(await locker.lock('k'.repeat(1024))).keys[0]!],
       [(await locker.lock('k', { namespace: 'Jobs' })).keys[0]!, { namespace: 'Jobs' }],
+      [(await locker.lock('k', { namespace: 'Billing' })).keys[0]!],
       [(await locker.runOnce('k', ({ keys }) => keys[0]!)).result!],
     ] as const;
     for (const [key, options] of cases) {

@@ -30,6 +30,13 @@ onEachFramework('the Idempotency-Key header', (newSite) => {
     expect(await verdicts(site, { key: null }, { key: null })).to.eql([RAN, RAN]);
   });
 
+  it('may be absent with the whole body, whatever the Content-Type says', async () => {
+    const site = serveOrders(newSite(), { key: '<body.id>', required: false });
+    const headers = { 'content-type': 'text/plain' };
+    const attempts = [{ headers }, { headers, method: 'DELETE' }, { headers, body: 'id=1' }];
+    expect(await verdicts(site, ...attempts)).to.eql([RAN, RAN, INVALID]);
+  });
+
   it('is required, except by GET, HEAD and OPTIONS, which pass untouched', async () => {
     const site = serveOrders(newSite());
     for (const method of ['POST', 'PUT', 'PATCH', 'DELETE']) {

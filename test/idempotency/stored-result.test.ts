@@ -74,4 +74,10 @@ describe('a stored result', () => {
       expect(() => encodeResult(value, 9)).to.throw('over maxBytes, 9');
     }
   });
+
+  it('counts as its JSON does where V8 would double its text, but a Map counts whole', () => {
+    const result = { at: new Date(0), text: `’${'a'.repeat(900)}` };
+    expect(decodeResult(encodeResult(result, 1000).text)).to.eql(result);
+    expect(() => encodeResult(new Map([[1, result]]), 1000)).to.throw('over maxBytes');
+  });
 });
