@@ -104,6 +104,17 @@ describe('idempotent under fastify.inject', () => {
     });
   }
 
+  it("keeps the 404 of callNotFound, which runs the application's hooks again", async () => {
+    const { app, site, locker } = newSite();
+    app.addHook('preHandler', idempotent(locker, { scope }));
+    app.addHook('preHandler', lockAction(locker));
+    let runs = 0;
+    app.all('/', async (_request, reply) => void (runs++, reply.callNotFound()));
+    const answers = [await app.inject(order()), await app.inject(order()), await app.inject('/')];
+    expect([answers.map(({ statusCode }) => statusCode), runs]).to.eql([[404, 404, 404], 2]);
+    await site.expectAllReleased(3);
+  });
+
   it('sends what onSend hooks have made of the body, without running them again', async () => {
     const { app, locker } = newSite();
     let responses = 0;

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { parse } from 'node:querystring';
 import { FastifyOtelInstrumentation } from '@fastify/otel';
 import replyFrom from '@fastify/reply-from';
 import websocket from '@fastify/websocket';
@@ -157,6 +158,18 @@ describe('values that a schema has converted, on Fastify', () => {
       ]);
     });
   }
+
+  it('do not make the retry of a form differ by a generated default', async () => {
+    const { app, site, locker } = newSite();
+    useZod(app);
+    // Like @fastify/formbody, it makes an object that does not inherit from Object.
+    const type = 'application/x-www-form-urlencoded';
+    app.addContentTypeParser(type, { parseAs: 'string' }, async (_, text) => parse(text));
+    const schema = { body: z.object({ id: z.string().default(() => crypto.randomUUID()) }) };
+    app.post('/', { schema, preHandler: idempotent(locker, { scope: 'shop' }) }, async () => ({}));
+    const form = { body: 'sku=a', headers: { 'content-type': type } };
+    expect(await verdicts(site, form, form)).to.eql(['ran 200', 'replayed 200']);
+  });
 
   it('still match a record whose fingerprint is that of the converted body', async () => {
     const { app, site, locker } = newSite();

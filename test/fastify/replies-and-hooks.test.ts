@@ -202,6 +202,12 @@ for (const form of ['hook', 'wrapper', 'table']) {
       expect(await Promise.race([entered, nextTurn('did not run')])).to.equal('did not run');
     });
 
+    it('frees its key after a 503 that the handler sends at once, through an async hook', async () => {
+      const { app, site } = await mount((_request, reply) => reply.code(503).send({}));
+      app.addHook('onSend', async () => {});
+      expect([(await site.send()).status, await site.isHeld()]).to.eql([503, false]);
+    });
+
     const lateEndings: Record<string, Finish> = {
       'returns a value': () => ({ id: 1 }),
       throws: () => Promise.reject(failure),

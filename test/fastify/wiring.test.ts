@@ -93,10 +93,26 @@ describe('wiring on Fastify', () => {
     expect(await post(app, '/table')).to.include('pass it to app.register()');
   });
 
-  it('fails the request on Fastify 4', async () => {
-    const { app, locker } = newSite();
-    Object.defineProperty(app, 'version', { value: '4.29.1' });
-    app.post('/', { preHandler: lockAction(locker) }, showLock);
-    expect(await post(app, '/')).to.include('needs Fastify 5');
+  describe('of version 4', () => {
+    const advice = 'needs Fastify 5';
+    function oldSite() {
+      const site = newSite();
+      Object.defineProperty(site.app, 'version', { value: '4.29.1' });
+      return site;
+    }
+
+    it('refuses a guarded route when it is declared, and the table when it loads', async () => {
+      const { app, locker } = oldSite();
+      expect(() => app.post('/a', { preHandler: lockAction(locker) }, showLock)).to.throw(advice);
+      expect(() => app.post('/b', idempotent(locker, { scope: 's' }, showLock))).to.throw(advice);
+      app.register(lockRoutes(locker, rules()));
+      expect((await rejection(app.ready() as never)).message).to.include(advice);
+    });
+
+    it('fails the request under a hook of the application', async () => {
+      const { app, locker } = oldSite();
+      app.addHook('preHandler', lockAction(locker)).post('/', showLock);
+      expect(await post(app, '/')).to.include(advice);
+    });
   });
 });

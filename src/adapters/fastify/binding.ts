@@ -2,7 +2,6 @@ import type { FastifyReply, FastifyRequest } from 'fastify';
 import type { LockError } from '../../errors.js';
 import { bodyFor, JSON_TYPE, type Replay } from '../../http/admission.js';
 import { toFailure, type Binding } from '../../http/binding.js';
-import type { ResponseCapture } from '../../http/capture.js';
 import type { Guard } from '../../http/guard.js';
 import { sendStoredBody, setStoredHeaders } from '../../http/node/replay.js';
 import { serve } from '../../http/serve.js';
@@ -30,7 +29,12 @@ export function serveAsHook(
 ): void {
   const start = async (): Promise<void> => {
     watchSteps(request);
-    await serve(guard, new FastifyBinding(request, reply, () => done()));
+    const { passed } = ReplyWatch.of(reply);
+    // `reply.callNotFound()` runs the application's hooks again. If this one took a turn, Fastify
+    // could send an empty 200 in the meantime.
+    if (passed.includes(guard) && request.is404) return done();
+    const proceed = (): void => (passed.push(guard), done());
+    await serve(guard, bind(request, reply, proceed));
   };
   start().catch((error: unknown) => done(toFailure(error)));
 }
@@ -44,10 +48,9 @@ export async function serveAsHandler(
 ): Promise<unknown> {
   watchSteps(request);
   let result: unknown;
-  await serve(
-    guard,
-    new FastifyBinding(request, reply, () => (result = runHandler(reply, handler))),
-  );
+  // It returns nothing, because `serve` would wait for a `reply` that the handler returns.
+  const proceed = (): void => void (result = runHandler(reply, handler));
+  await serve(guard, bind(request, reply, proceed));
   // A handler that returns nothing at once will call `reply.send` itself.
   return result === undefined ? reply : result;
 }
@@ -83,72 +86,47 @@ function sendResult(reply: FastifyReply, payload?: unknown): void {
   if (payload !== undefined || !isAnswered) void reply.send(payload);
 }
 
-class FastifyBinding implements Binding<FastifyRequest, Fallback> {
-  readonly subject: FastifyRequest;
-  readonly request: ReplyWatch['request'];
-  readonly exchange: ReplyWatch['exchange'];
-  readonly #proceed: () => unknown;
-  readonly #reply: FastifyReply;
-  readonly #watch: ReplyWatch;
+function bind(
+  request: FastifyRequest,
+  reply: FastifyReply,
+  run: () => void,
+): Binding<FastifyRequest, Fallback> {
+  const watch = ReplyWatch.of(reply);
+  return {
+    subject: request,
+    request: watch.request,
+    exchange: watch.exchange,
+    // Something may have answered during the wait, such as handlerTimeout, and be in its hooks.
+    get hasAnswer() {
+      return watch.isSending;
+    },
+    get originalBody() {
+      return originalBodyOf(request);
+    },
+    loadBody: () => watch.loadBody(),
+    capture: (maxBytes, onWhole) => watch.capture(maxBytes, onWhole),
+    expose: (name, value) => Reflect.set(request, name, value),
+    run,
+    async fallback(fallback, error) {
+      const result = watch.track(() => fallback(request, reply, error), false);
+      if (result !== undefined && result !== reply)
+        sendResult(reply, await Promise.resolve(result));
+    },
+    refuse: (error) => sendRefusal(reply, error),
+    replay: (response) => watch.replay(response),
+    forward(error) {
+      throw error;
+    },
+  };
+}
 
-  constructor(request: FastifyRequest, reply: FastifyReply, proceed: () => unknown) {
-    this.subject = request;
-    this.#reply = reply;
-    this.#watch = ReplyWatch.of(reply);
-    this.request = this.#watch.request;
-    this.exchange = this.#watch.exchange;
-    this.#proceed = proceed;
-  }
-
-  /** Something may have answered during the wait, such as handlerTimeout, and be in its hooks. */
-  get hasAnswer(): boolean {
-    return this.#watch.isSending;
-  }
-
-  get originalBody(): unknown {
-    return originalBodyOf(this.subject);
-  }
-
-  loadBody(): Promise<void> | undefined {
-    return this.#watch.loadBody();
-  }
-
-  capture(maxBytes: number, onWhole: () => void): ResponseCapture {
-    return this.#watch.capture(maxBytes, onWhole);
-  }
-
-  expose(name: string, value: unknown): void {
-    Reflect.set(this.subject, name, value);
-  }
-
-  /** It returns nothing, because `serve` would wait for a `reply` that the handler returns. */
-  run(): void {
-    this.#proceed();
-  }
-
-  async fallback(fallback: Fallback, error: LockError): Promise<void> {
-    const reply = this.#reply;
-    const result = this.#watch.track(() => fallback(this.subject, reply, error), false);
-    if (result !== undefined && result !== reply) sendResult(reply, await Promise.resolve(result));
-  }
-
-  refuse(error: LockError): void {
-    const reply = this.#reply;
-    const { status } = error;
-    const headers = { ...error.headers, 'content-type': JSON_TYPE };
-    // Bytes pass a route's response schema, which would drop the fields that it does not list.
-    const body = Buffer.from(JSON.stringify(bodyFor(error)));
-    if (!reply.sent) return void reply.code(status).headers(headers).send(body);
-    // A fallback that failed has hijacked the reply.
-    setStoredHeaders(reply.raw, { ...reply.getHeaders(), ...headers } as Replay['headers']);
-    sendStoredBody(reply.raw, { status, headers, body });
-  }
-
-  replay(response: Replay): void {
-    this.#watch.replay(response);
-  }
-
-  forward(error: LockError): never {
-    throw error;
-  }
+function sendRefusal(reply: FastifyReply, error: LockError): void {
+  const { status } = error;
+  const headers = { ...error.headers, 'content-type': JSON_TYPE };
+  // Bytes pass a route's response schema, which would drop the fields that it does not list.
+  const body = Buffer.from(JSON.stringify(bodyFor(error)));
+  if (!reply.sent) return void reply.code(status).headers(headers).send(body);
+  // A fallback that failed has hijacked the reply.
+  setStoredHeaders(reply.raw, { ...reply.getHeaders(), ...headers } as Replay['headers']);
+  sendStoredBody(reply.raw, { status, headers, body });
 }

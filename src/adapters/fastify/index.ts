@@ -10,8 +10,8 @@ import type { Sources } from '../../keys/placeholder.js';
 import type { Lock } from '../../lock.js';
 import type { Locker } from '../../locker.js';
 import { serveAsHandler, serveAsHook, type Done, type Fallback } from './binding.js';
-import { markAsIdempotent } from './original-body.js';
 import type { AnyHandler, Handler, Hook, Or, ReplyOf, RequestOf, Wrapped } from './route-types.js';
+import { withSetUp } from './set-up.js';
 import { applyTables, tablePlugin } from './table-plugin.js';
 
 declare module 'fastify' {
@@ -61,7 +61,8 @@ export function lockAction(
   options: LockActionOptions = {},
   handler?: Handler,
 ): HookOrHandler {
-  return mount(lockActionGuard(locker, sources, options, handler), handler, applyTables);
+  const guard = lockActionGuard(locker, sources, options, handler);
+  return withSetUp(mount(guard, handler, applyTables), false);
 }
 
 /** A plugin that locks each request by the first rule that matches it. */
@@ -94,14 +95,9 @@ export function idempotent(
   options: IdempotentOptions,
   handler?: Handler,
 ): HookOrHandler {
-  const guard = idempotencyGuard(
-    locker,
-    sources,
-    (request) => request.originalUrl,
-    options,
-    handler,
-  );
-  return markAsIdempotent(mount(guard, handler));
+  const targetOf = (request: FastifyRequest): string => request.originalUrl;
+  const guard = idempotencyGuard(locker, sources, targetOf, options, handler);
+  return withSetUp(mount(guard, handler), true);
 }
 
 function mount(

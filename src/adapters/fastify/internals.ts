@@ -1,7 +1,7 @@
 // All that the adapter uses of the inside of Fastify. No hook tells when a handler has settled, and the
 // diagnostics channel is silent about one that hijacks its reply, and on Node before 20.13.
-import type { FastifyRequest, preValidationHookHandler } from 'fastify';
-import { configError } from '../../errors.js';
+import type { FastifyInstance, FastifyRequest, preValidationHookHandler } from 'fastify';
+import { configError, type LockError } from '../../errors.js';
 
 type Step = (...args: unknown[]) => unknown;
 
@@ -16,16 +16,19 @@ interface RouteContext {
 
 /** A registered symbol, so that the ESM and CommonJS builds share their work. */
 const WATCHED = Symbol.for('reqlock.watched');
-/** Fastify 4 ends a response when its client leaves, which would release under the handler. */
 const UNSUPPORTED = 'reqlock/fastify needs Fastify 5.';
 
-/** It throws, before any lock is taken, if this Fastify is not as expected. */
+/** Fastify 4 ends a response when its client leaves, which would release under the handler. */
+export function versionError({ version }: FastifyInstance): LockError | undefined {
+  return parseInt(version) >= 5 ? undefined : configError(UNSUPPORTED);
+}
+
+/** Only a request leads to it. It throws, before any lock is taken, if Fastify is not as expected. */
 export function routeContextOf(request: FastifyRequest): RouteContext {
   const isContext = ({ description }: symbol): boolean => description === 'fastify.context';
   const key = Object.getOwnPropertySymbols(request).find(isContext);
   const context = key && (Reflect.get(request, key) as RouteContext);
-  if (typeof context?.handler === 'function' && parseInt(request.server.version) >= 5)
-    return context;
+  if (typeof context?.handler === 'function' && !versionError(request.server)) return context;
   throw configError(UNSUPPORTED);
 }
 

@@ -27,6 +27,8 @@ export class ReplyWatch extends NodeBinding {
   isSending = false;
   /** Whether something waits for the reply, as `return reply` does. */
   isAwaited = false;
+  /** The guards whose hooks have let the request pass. */
+  readonly passed: object[] = [];
   readonly #reply: Watched;
   #captures: NodeCapture[] = [];
   /** The calls whose promise is pending. `pause` ends the locks' wait for one. */
@@ -75,9 +77,12 @@ export class ReplyWatch extends NodeBinding {
   override track<Result>(call: () => Result, isHandler: boolean, isCertain?: boolean): Result {
     let result!: Result;
     const run = (): unknown => {
+      const wasSending = this.isSending;
       result = call();
-      // Fastify sends a value that is returned at once.
-      if (isHandler && result !== undefined && !isThenable(result)) this.callbackEnded();
+      // The handler has sent its answer at once, or has returned a value for Fastify to send.
+      const hasAnswered =
+        this.isSending !== wasSending || (result !== undefined && !isThenable(result));
+      if (isHandler && hasAnswered) this.callbackEnded();
       if (result === this.#reply || !isThenable(result)) return undefined;
       const promise = Promise.resolve(result);
       result = promise as Result;

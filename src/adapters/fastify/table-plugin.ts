@@ -3,6 +3,7 @@ import fastifyPlugin from 'fastify-plugin';
 import { configError } from '../../errors.js';
 import type { RouteTable } from '../../http/routes/route-table.js';
 import { serveAsHook, type Done, type Fallback } from './binding.js';
+import { versionError } from './internals.js';
 import { RoutePaths, withObjects } from './route-path.js';
 
 type Table = RouteTable<FastifyRequest, Fallback>;
@@ -22,7 +23,7 @@ export function tablePlugin(table: Table): FastifyPluginCallback {
     if (typeof app.addHook !== 'function') throw configError(NOT_REGISTERED);
     if (options.prefix) return done(configError(PREFIX_IGNORED));
     addHooks(app, table);
-    done();
+    done(versionError(app));
   };
   return fastifyPlugin(plugin, { name: 'reqlock' });
 }
