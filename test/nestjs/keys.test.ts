@@ -62,6 +62,14 @@ onEachPlatform('the key of a route', (newSiteWith, { name }) => {
     }
   });
 
+  it('is the fingerprint of a DTO whose field has a function of its own, as a Decimal does', async () => {
+    const site = newSite();
+    const toDto = pipe(({ price }: { price: string }) => ({ price: { toJSON: () => price } }));
+    serve(site, [LockAction({ key: '<body|fingerprint>' })], [CurrentLock(), Body(toDto)], keysOf);
+    const body = { price: '1.50' };
+    expect((await site.send('/', { body })).body).to.eql([fingerprint(body, 'the body')]);
+  });
+
   it('reads into the entity that a pipe has loaded, and is never the text behind it', async () => {
     const site = newSite();
     const load = pipe((id: string) => ({ id: Number(id) }));

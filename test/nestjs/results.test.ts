@@ -124,6 +124,13 @@ onEachPlatform('the lock of a route', (newSite, { name }) => {
     await site.expectAllReleased();
   });
 
+  it('ends with the 503 of a handler that is not async, and passes its @Res through', async () => {
+    const site = newSite();
+    const handler = (res: FastifyReply) => void res.status(503);
+    serve(site, [lock()], [Res({ passthrough: true })], handler);
+    expect([(await site.send()).status, await site.isHeld()]).to.eql([503, false]);
+  });
+
   it('ends when the stream of a StreamableFile fails', async () => {
     const site = newSite();
     const source = openStream();

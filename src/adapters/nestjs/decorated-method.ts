@@ -13,6 +13,12 @@ const LOCKER_PROPERTY = Symbol('the locker of ReqlockModule.forRoot()');
 
 type Injected = { [LOCKER_PROPERTY]?: { [ENGINE]?: Engine } };
 
+/** What one `@LockAction` does. `compile` throws if its options do not fit the method or the locker. */
+export interface Locking {
+  compile(engine: Engine): unknown;
+  run(self: Instance, args: unknown[]): Promise<unknown>;
+}
+
 const methodsByPrototype = new WeakMap<object, Map<string | symbol, DecoratedMethod>>();
 
 /** What the decorators have said about one method. All applications in the process share it. */

@@ -1,16 +1,12 @@
 import { ENGINE } from '../../core/engine.js';
 import { configError } from '../../errors.js';
-import {
-  checkFallback,
-  decoratorRules,
-  inheritMetadata,
-  type Method,
-} from '../../action/method.js';
+import { checkFallback, decoratorRules, inheritMetadata } from '../../action/method.js';
+import type { Method } from '../../action/method.js';
 import { hints, httpOnlyRules, readOptions } from '../../options/schemas.js';
 import type { CallOptions, CommonOptions, HttpOnlyOptions } from '../../options/types.js';
-import { DecoratedMethod } from './decorated-method.js';
-import { MethodLock } from './method-lock.js';
-import { RouteLock, type RouteOptions } from './route-lock.js';
+import { DecoratedMethod, type Locking } from './decorated-method.js';
+import { methodLock } from './method-lock.js';
+import { routeLock, type RouteOptions } from './route-lock.js';
 
 /** On a route its functions receive the request, and on any other method the arguments. */
 export interface LockActionOptions extends CommonOptions, HttpOnlyOptions, CallOptions<never[]> {
@@ -34,9 +30,9 @@ export function LockAction(given: LockActionOptions = {}): MethodDecorator {
     const method = DecoratedMethod.of(prototype, name, WHERE);
     checkFallback(method.prototype, options);
     const inner = descriptor.value as Method;
-    const onRoute = new RouteLock(method, options, inner);
-    const elsewhere = new MethodLock(method, options, inner);
-    const lock = (): RouteLock | MethodLock => (method.isRoute ? onRoute : elsewhere);
+    const onRoute = routeLock(method, options, inner);
+    const elsewhere = methodLock(method, options, inner);
+    const lock = (): Locking => (method.isRoute ? onRoute : elsewhere);
     method.checks.push((engine) => lock().compile(engine));
     descriptor.value = inheritMetadata(async function (...args) {
       return await lock().run(this, args);

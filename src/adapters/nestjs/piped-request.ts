@@ -32,13 +32,13 @@ export function routeParameters(type: object, { name }: DecoratedMethod): RouteP
 /**
  * The request with what its pipes have made of it. Under ParseIntPipe, `007` and `7` are one order
  * to the handler, and so they must be one key. The request itself is not changed.
- * `asPlainData` is for `|fingerprint`, which refuses an instance of a class, such as a DTO.
+ * `hashed` names the sources that the key reads under `|fingerprint`.
  */
 export function pipedRequest(
   request: NestRequest,
   parameters: RouteParameter[],
   args: unknown[],
-  asPlainData: boolean,
+  hashed: string[],
 ): NestRequest {
   const piped: Partial<Record<Source, unknown>> = {};
   for (const { index, source, field } of parameters) {
@@ -51,6 +51,18 @@ export function pipedRequest(
     else piped[source] = source in piped ? { ...known, ...(value as object) } : value;
   }
   if (Object.keys(piped).length === 0) return request;
-  const own = asPlainData ? structuredClone(piped) : piped;
-  return Object.create(request, Object.getOwnPropertyDescriptors(own)) as NestRequest;
+  for (const source of Object.keys(piped) as Source[]) {
+    if (hashed.includes(source)) piped[source] = toPlainData(piped[source]);
+  }
+  return Object.create(request, Object.getOwnPropertyDescriptors(piped)) as NestRequest;
+}
+
+/** `|fingerprint` refuses an instance of a class, such as a DTO. */
+function toPlainData(value: unknown): unknown {
+  try {
+    return structuredClone(value);
+  } catch {
+    // Something in it has a function of its own, as a Decimal does.
+    return JSON.parse(JSON.stringify(value));
+  }
 }

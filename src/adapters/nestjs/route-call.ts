@@ -1,5 +1,5 @@
-import { StreamableFile } from '@nestjs/common';
-import { SSE_METADATA } from '@nestjs/common/constants.js';
+import { StreamableFile, type ArgumentsHost } from '@nestjs/common';
+import { RESPONSE_PASSTHROUGH_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { Engine } from '../../core/engine.js';
 import { configError } from '../../errors.js';
@@ -12,12 +12,15 @@ import type { DecoratedMethod } from './decorated-method.js';
 import { watchResponse, type NestRequest, type NestResponse } from './platform.js';
 import { Stop } from './stop.js';
 
-export interface Attempt {
+/** One pass through a `@LockAction`. */
+interface Attempt {
+  /** Nothing listens to an attempt once a retry has begun, which may happen during its wait. */
+  isReplaced: boolean;
   work?: RequestWork | undefined;
 }
 
 /** What differs between the guards of a route. */
-type Steps<Fallback> = Pick<
+export type Steps<Fallback> = Pick<
   Binding<NestRequest, Fallback>,
   'subject' | 'run' | 'fallback' | 'refuse'
 >;
@@ -34,30 +37,18 @@ export class RouteCall {
   /** Set once `@Idempotent` has let the request pass. */
   claim: 'locked' | 'unlocked' | undefined;
   /** For each `@LockAction`, outermost first, its latest attempt. An interceptor may retry. */
-  readonly attempts = new Map<object, Attempt>();
+  readonly #attempts = new Map<object, Attempt>();
   /** What the handler is given. */
   lock: unknown;
   idempotency: unknown;
 
-  private constructor(
-    method: DecoratedMethod,
-    engine: Engine,
-    request: NestRequest,
-    response: NestResponse,
-  ) {
+  /** From now on, `of` and `from` find it by its request. */
+  constructor(method: DecoratedMethod, engine: Engine, host: ArgumentsHost) {
     this.method = method;
     this.engine = engine;
-    this.request = request;
-    this.response = response;
-  }
-
-  static open(
-    method: DecoratedMethod,
-    engine: Engine,
-    request: NestRequest,
-    response: NestResponse,
-  ): void {
-    calls.set(request, new RouteCall(method, engine, request, response));
+    this.request = host.switchToHttp().getRequest();
+    this.response = host.switchToHttp().getResponse();
+    calls.set(this.request, this);
   }
 
   /** Nest passes the request to a wired route after the handler's own arguments. */
@@ -83,8 +74,24 @@ export class RouteCall {
     return isSse(this.method.handler);
   }
 
+  /**
+   * A new attempt must not re-enter the lock of an earlier one, which may still be at work, and that
+   * lock must not wait for the new attempt's response. `id` tells the route's decorators apart.
+   */
+  startAttempt(id: object): Attempt {
+    while (this.#attempts.has(id)) {
+      const [innermost, earlier] = [...this.#attempts].at(-1)!;
+      this.#attempts.delete(innermost);
+      earlier.isReplaced = true;
+      if (earlier.work) this.watch.request.detach(earlier.work);
+    }
+    const attempt = { isReplaced: false };
+    this.#attempts.set(id, attempt);
+    return attempt;
+  }
+
   /** In Nest, a guard or a handler can only keep the request from going on by throwing. */
-  bind<Fallback>(steps: Steps<Fallback>, isStale = () => false): Binding<NestRequest, Fallback> {
+  bind<Fallback>(steps: Steps<Fallback>, attempt?: Attempt): Binding<NestRequest, Fallback> {
     const { watch } = this;
     const stop = (): never => {
       throw new Stop();
@@ -94,7 +101,7 @@ export class RouteCall {
       request: watch.request,
       exchange: watch.exchange,
       get hasAnswer() {
-        return isStale();
+        return !!attempt?.isReplaced;
       },
       loadBody: () => watch.loadBody(),
       capture: (maxBytes, onWhole) => watch.capture(maxBytes, onWhole),
@@ -123,8 +130,13 @@ export class RouteCall {
         ? Promise.resolve(result).then(drain)
         : drain(result);
     };
-    // Only a handler that takes the response can do that.
-    if (!own.includes(this.response)) this.watch.callbackEnded();
+    // Only a handler that takes the response, and does not leave the answer to Nest, can do that.
+    const passesThrough: unknown = Reflect.getMetadata(
+      RESPONSE_PASSTHROUGH_METADATA,
+      this.method.prototype.constructor,
+      this.method.name,
+    );
+    if (passesThrough || !own.includes(this.response)) this.watch.callbackEnded();
     // After a timeout's answer, an idempotency key is free or done.
     if (this.claim === 'locked' && this.watch.exchange.isAnswered) throw new Stop();
     const result = await this.watch.track(run, true, true);

@@ -42,9 +42,7 @@ export function callOpener(engine: Engine): CanActivate {
     canActivate(context: ExecutionContext) {
       const method = Reflect.getMetadata(WIRED, context.getHandler()) as
         DecoratedMethod | undefined;
-      if (!method || context.getType() !== 'http') return true;
-      const http = context.switchToHttp();
-      RouteCall.open(method, engine, http.getRequest(), http.getResponse());
+      if (method && context.getType() === 'http') new RouteCall(method, engine, context);
       return true;
     },
   };
