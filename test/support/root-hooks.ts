@@ -1,4 +1,20 @@
+import { inspect } from 'node:util';
+import { Runner } from 'mocha';
 import { skippedSuites } from './programs.js';
+
+// A parallel run sends the reporter only an error's enumerable properties, and `cause` is not one.
+// No hook sees the failure of another hook, so this wraps the method that all failures pass.
+const { fail } = Runner.prototype as unknown as { fail: (...args: unknown[]) => void };
+Object.assign(Runner.prototype, {
+  fail(test: unknown, error: unknown, ...rest: unknown[]) {
+    if (error instanceof Error && error.cause !== undefined) {
+      const chain = inspect(error.cause, { depth: 5 });
+      const value = { message: chain };
+      Reflect.defineProperty(error, 'cause', { value, enumerable: true });
+    }
+    fail.call(this, test, error, ...rest);
+  },
+});
 
 export function warnLoudly(lines: string[]) {
   console.error(['', '!'.repeat(80), ...lines, '!'.repeat(80)].join('\n'));
