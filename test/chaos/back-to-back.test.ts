@@ -2,6 +2,7 @@
 import { Agent } from 'node:http';
 import { expect } from 'chai';
 import { createLocker } from '../../src/index.js';
+import { FORMATS } from '../../src/stores/redis/kinds/formats.js';
 import { AXES, type Cell } from '../endings/axes.js';
 import { servePlainApp } from '../endings/plain-app.js';
 import { PATH } from '../endings/stacks/stack.js';
@@ -18,10 +19,11 @@ describeWithRedis('two instances, of which one is 3 ms further from Redis', func
   this.timeout(60_000 + 100 * REQUESTS);
   const agent = new Agent({ keepAlive: true });
   const closers: (() => unknown)[] = [() => agent.destroy()];
+  let server: RedisServer;
   let urls: string[];
 
   before(async () => {
-    const server = await RedisServer.start();
+    server = await RedisServer.start();
     const proxy = Object.assign(await FaultProxy.start(server.port), { delayMs: 3 });
     closers.push(
       () => server.stop(),
@@ -34,7 +36,11 @@ describeWithRedis('two instances, of which one is 3 ms further from Redis', func
   });
 
   /** Resolves with a function for each instance, which sends it a request. */
-  function start(stack: Cell['stack'], key: string | (() => Promise<string>)) {
+  function start(
+    stack: Cell['stack'],
+    key: string | (() => Promise<string>),
+    work?: () => Promise<unknown>,
+  ) {
     const headers = { 'content-type': 'application/json' };
     const instances = urls.map(async (redis) => {
       const locker = createLocker({ redis, redisTimeout: 10_000 });
@@ -42,7 +48,7 @@ describeWithRedis('two instances, of which one is 3 ms further from Redis', func
       const { port } = await servePlainApp(stack, {
         locker,
         guards: [{ name: 'lockAction', options: { key } }],
-        handle: async (out) => out.json({}),
+        handle: async (out) => (await work?.(), out.json({})),
         onClose: (close) => closers.push(close),
       });
       return async () => (await post({ port, path: PATH, agent, headers, body: '{}' })).status;
@@ -63,7 +69,7 @@ describeWithRedis('two instances, of which one is 3 ms further from Redis', func
   });
 
   for (const stack of AXES.stack) {
-    it(`run one of two fast duplicates that come at the same moment, on ${stack}`, async () => {
+    it(`run one of two fast duplicates that come to one instance at once, on ${stack}`, async () => {
       let [waiting, both] = [0, gate<string>()];
       // The two ask for their key together, so no timing of their connections decides.
       const key = () => (++waiting % 2 === 0 && both.open(`${stack}:${waiting}`), both.opened);
@@ -73,6 +79,26 @@ describeWithRedis('two instances, of which one is 3 ms further from Redis', func
           expect(await Promise.all([send(), send()])).to.have.members([201, 429]);
         }
       }
+    });
+
+    // Work that is over before the far instance's question arrives has no duplicate to refuse. So
+    // this work ends as soon as Redis has both questions, and a contender that asked again would run.
+    it(`run one of two fast duplicates that come to both instances, on ${stack}`, async () => {
+      const admin = server.client();
+      // Otherwise the first question would fail, and be put again with the script.
+      await admin.script('LOAD', FORMATS.plain.acquire.source);
+      const monitor = await admin.monitor();
+      closers.push(() => monitor.disconnect());
+      let [asked, both] = [0, gate()];
+      monitor.on('monitor', (_time, [, sha]: string[]) => {
+        if (sha === FORMATS.plain.acquire.sha && ++asked === 2) both.open();
+      });
+      const instances = await start(stack, `${stack}:both`, () => both.opened);
+      for (let pair = 0; pair < PAIRS; pair++) {
+        [asked, both] = [0, gate()];
+        expect(await Promise.all(instances.map((send) => send()))).to.have.members([201, 429]);
+      }
+      monitor.disconnect();
     });
   }
 });
