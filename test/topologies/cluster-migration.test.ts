@@ -1,3 +1,6 @@
+// The long run: GENERATIONS=100 npx mocha test/topologies/cluster-migration.test.ts
+import { randomUUID } from 'node:crypto';
+import { setTimeout as pause } from 'node:timers/promises';
 import { expect } from 'chai';
 import type { Redis } from 'ioredis';
 import { finishAll, hold, holdEveryKind, KINDS } from '../faults/kinds.js';
@@ -5,9 +8,13 @@ import type { RedisCluster } from '../support/cluster.js';
 import { describeWithRedis } from '../support/redis-server.js';
 import { until } from '../support/wait.js';
 import { IOREDIS, untilListening, untilNoLocks, useCluster, useLockers } from './shared.js';
-import { expectExclusionWhile } from './workload.js';
+import { expectExclusionWhile, expectOneRun, repeatWhile } from './workload.js';
 
 const MIGRATIONS = 6;
+const LONE_READERS = 16;
+/** By default ioredis gives a script with two keys up once a slot has been open for half a second. */
+const PERSISTENT = { maxRedirections: 10_000, retryDelayOnTryAgain: 10 };
+const GENERATIONS = Number(process.env.GENERATIONS ?? 3);
 
 describeWithRedis('a Cluster that migrates a slot', function () {
   this.timeout(60_000);
@@ -24,7 +31,7 @@ describeWithRedis('a Cluster that migrates a slot', function () {
 
   it('under load from both ioredis versions fails no call and keeps every promise', async () => {
     const lockers = IOREDIS.map(({ ClusterClient }) =>
-      open(cluster.client({}, ClusterClient), { redisTimeout: 5000 }),
+      open(cluster.client(PERSISTENT, ClusterClient), { redisTimeout: 10_000 }),
     );
     await expectExclusionWhile(lockers, '{hot}', async (progress) => {
       for (let round = 0; round < MIGRATIONS; round++) {
@@ -35,6 +42,40 @@ describeWithRedis('a Cluster that migrates a slot', function () {
     await untilNoLocks(admins);
     await untilListening(admins, 0);
   });
+
+  it('keeps every promise to new clients with stale slot maps, while scripts are flushed', async () => {
+    const flush = () => Promise.all(admins.map((admin) => admin.script('FLUSH')));
+    const migrate = () => cluster.migrateSlotOf('{new}');
+    for (let generation = 0; generation < GENERATIONS; generation++) {
+      const clients = IOREDIS.map(({ ClusterClient }) => cluster.client(PERSISTENT, ClusterClient));
+      await Promise.all(clients.map((client) => client.ping()));
+      await migrate();
+      const lockers = clients.map((client) => open(client, { redisTimeout: 10_000 }));
+      // A reader's scripts have two keys, so a migration sends them back, and ioredis then tries a
+      // random node. Readers that nobody holds up have many commands under way to be reordered.
+      const readers = lockers.flatMap((locker, index) =>
+        Array.from(
+          { length: LONE_READERS },
+          (_, reader) => () =>
+            locker.withLock(`{new}:${index}:${reader}`, () => pause(2), { mode: 'read' }),
+        ),
+      );
+      await repeatWhile(
+        [flush, () => expectOneRun(lockers, `{new}:${randomUUID()}`), ...readers],
+        () =>
+          expectExclusionWhile(lockers, '{new}', async (progress) => {
+            for (let round = 0; round < MIGRATIONS; round++) {
+              await migrate();
+              await progress('fenced');
+            }
+          }),
+      );
+      await untilNoLocks(admins);
+      await Promise.all(lockers.map((locker) => locker.close()));
+      for (const client of clients) client.disconnect();
+    }
+    await untilListening(admins, 0);
+  }).timeout(GENERATIONS * 60_000);
 
   for (const { version, ClusterClient } of IOREDIS) {
     const connect = () => open(cluster.client({}, ClusterClient));

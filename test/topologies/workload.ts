@@ -11,6 +11,10 @@ function keysFor(kind: Kind, stem: string) {
   return kind.options.mode ? [`${stem}:document`] : keysOf(kind, stem);
 }
 
+function rootOf(error: unknown): unknown {
+  return error instanceof Error && error.cause ? rootOf(error.cause) : error;
+}
+
 /**
  * Keeps every kind contended, under `stem`, while `disturb` runs. No call may fail, no lock may be
  * lost, exclusion holds and fencing tokens rise. `progress` resolves after a kind's next grant.
@@ -42,9 +46,7 @@ export async function expectExclusionWhile(
       const options = { ...kind.options, timeOut: 10_000 };
       await locker
         .withLock(keysFor(kind, stem), (lock) => work(kind, lock), options)
-        .catch((error) =>
-          problems.push(`${kind.name}: ${error.cause?.cause ?? error.cause ?? error}`),
-        );
+        .catch((error) => problems.push(`${kind.name}: ${rootOf(error)}`));
       // Readers that never paused would starve the writers.
       if (kind.options.mode) await pause(10);
     }
@@ -57,7 +59,7 @@ export async function expectExclusionWhile(
 
   for (const locker of lockers) {
     for (const event of ['lost', 'unavailable'] as const) {
-      locker.on(event, ({ keys }) => problems.push(`${event}: ${keys}`));
+      locker.on(event, ({ keys, error }) => problems.push(`${event}: ${keys}: ${rootOf(error)}`));
     }
   }
   const callers = lockers.flatMap((locker) =>
@@ -72,4 +74,26 @@ export async function expectExclusionWhile(
     await Promise.all(callers);
   }
   expect(problems).to.deep.equal([]);
+}
+
+/** Gives every locker the same new job. It must run once, and its duplicates must get its result. */
+export async function expectOneRun(lockers: Locker[], key: string) {
+  let runs = 0;
+  const answers = await Promise.all(
+    lockers.map((locker) => locker.runOnce(key, () => pause(2, ++runs), { timeOut: 10_000 })),
+  );
+  expect(answers, key).to.have.deep.members(
+    lockers.map((_, index) => ({ outcome: index ? 'replayed' : 'ran', result: 1 })),
+  );
+  expect(await lockers[0]!.forceUnlock(`once:${key}`, { namespace: 'Idempotency' })).to.be.true;
+}
+
+/** Repeats each step until `main` has ended. Everything has stopped when it reports a failure. */
+export async function repeatWhile(steps: (() => Promise<unknown>)[], main: () => Promise<unknown>) {
+  let isOver = false;
+  const loops = steps.map(async (step) => {
+    while (!isOver) await step();
+  });
+  const ends = await Promise.allSettled([main().finally(() => (isOver = true)), ...loops]);
+  for (const end of ends) if (end.status === 'rejected') throw end.reason;
 }
