@@ -171,6 +171,16 @@ describe('values that a schema has converted, on Fastify', () => {
     expect(await verdicts(site, form, form)).to.eql(['ran 200', 'replayed 200']);
   });
 
+  it('are not in the key of a preValidation hook', async () => {
+    const { app, site, locker } = newSite();
+    useZod(app);
+    const schema = { body: z.object({ id: z.string().default(() => crypto.randomUUID()) }) };
+    const preValidation = idempotent(locker, { scope: 'shop', key: '<body|fingerprint>' });
+    app.post('/', { schema, preValidation }, async () => ({}));
+    const attempt = { body: { sku: 'a' } };
+    expect(await verdicts(site, attempt, attempt)).to.eql(['ran 200', 'replayed 200']);
+  });
+
   it('still match a record whose fingerprint is that of the converted body', async () => {
     const { app, site, locker } = newSite();
     const schema = {
