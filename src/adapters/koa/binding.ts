@@ -12,7 +12,7 @@ import { keepStoredBody, setStoredHeaders } from '../../http/node/replay.js';
 import { serve } from '../../http/serve.js';
 import { isJson } from '../../keys/body.js';
 import { setMethod } from '../../support/methods.js';
-import { watchMiddleware } from './later-middleware.js';
+import { mayHideHandler, watchMiddleware } from './later-middleware.js';
 
 export type Context<State = DefaultState, Custom = DefaultContext> = ParameterizedContext<
   State,
@@ -62,7 +62,8 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
 
   async run(isLocked: boolean): Promise<void> {
     const { subject: ctx, copy } = this;
-    const mayMissHandler = !watchMiddleware(ctx) && isLocked;
+    const lockRoute: unknown = ctx._matchedRoute;
+    watchMiddleware(ctx);
     if (copy)
       setMethod(copy, 'ownIfOvertaken', (status) =>
         status >= 400 && ctx.respond !== false ? {} : undefined,
@@ -77,7 +78,10 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
     } finally {
       const hasTimedOut =
         isTimeout(thrown?.status ?? ctx.status) || /timed?.?out/i.test(String(thrown?.message));
-      if (mayMissHandler && hasTimedOut) this.request.awaitUnseenHandler();
+      if (isLocked && hasTimedOut && mayHideHandler(ctx, lockRoute))
+        this.request.awaitUnseenHandler();
+      // A router behind koa-mount or koa-compose shows only once it has routed a request.
+      watchMiddleware(ctx);
       // Otherwise the handler writes the response itself, and the exchange sees it end.
       if (thrown || ctx.respond !== false) this.#handOver(thrown);
     }

@@ -8,47 +8,62 @@ export type Checkpoint = (proceed: Next) => Promise<unknown>;
 
 interface Layer {
   readonly stack: Middleware[];
+  /** Empty for the middleware of a router. */
+  readonly methods: string[];
 }
 
 type Listed = Middleware & { [WATCHED]?: true; router?: { stack?: Layer[] } };
-type Context = ParameterizedContext & { [CHECKPOINTS]?: Checkpoint[]; matched?: Layer[] };
+type Context = ParameterizedContext & {
+  [CHECKPOINTS]?: Checkpoint[];
+  /** The latest route in which a wrapped function has run. */
+  [SEEN_ROUTE]?: unknown;
+  matched?: Layer[];
+};
 
 // Registered symbols, so that the ESM and CommonJS builds share their work.
 const WATCHED = Symbol.for('reqlock.watched');
 const CHECKPOINTS = Symbol.for('reqlock.checkpoints');
+const SEEN_ROUTE = Symbol.for('reqlock.seenRoute');
 
 /**
  * Makes the request's locks wait for every middleware that starts from now on. A router copies its
- * list for each request, so that comes too late for the first request that a lock in a route meets.
- * Returns false if this request may have a handler behind such middleware.
+ * list for each request, so that comes too late for the requests that it has routed already.
  */
-export function watchMiddleware(ctx: Context, checkpoint?: Checkpoint): boolean {
+export function watchMiddleware(ctx: Context, checkpoint?: Checkpoint): void {
   if (checkpoint) (ctx[CHECKPOINTS] ??= []).push(checkpoint);
-  const copied = ctx.matched?.flatMap(({ stack }) => (isWatched(stack) ? [] : stack)) ?? [];
   for (const { stack } of ctx.matched ?? []) watchList(stack, false);
   watchList(ctx.app.middleware, true);
+}
+
+/**
+ * Whether the request has met functions that were not wrapped, so that a timeout may have left its
+ * handler behind unseen. `lockRoute` is the route that the request was in at the lock.
+ */
+export function mayHideHandler(ctx: Context, lockRoute: unknown): boolean {
+  const route: unknown = ctx._matchedRoute;
   // koa-mount shows nothing of the list of the application that it runs.
-  if (ctx.mountPath && !ctx.matched) return false;
-  // The lock, the middleware and the handler make three.
-  return copied.length < 3;
+  if (route === undefined) return !!ctx.mountPath;
+  if (route === ctx[SEEN_ROUTE]) return false;
+  const functions = ctx.matched?.flatMap(({ methods, stack }) =>
+    methods.length === 0 || methods.includes(ctx.method) ? stack : [],
+  );
+  // The lock, the timeout and the handler make three.
+  return route !== lockRoute || (functions?.length ?? 0) >= 3;
 }
 
-function isWatched(list: Listed[] = []): boolean {
-  return list.length === 0 || list.at(-1)![WATCHED] === true;
-}
-
-function watchList(list: Listed[], hasCheckpoints: boolean): void {
-  if (isWatched(list)) return;
+function watchList(list: Listed[] = [], isOfApp: boolean): void {
+  if (list.at(-1)?.[WATCHED]) return;
   list.forEach((middleware, index) => {
     if (middleware[WATCHED]) return;
     for (const { stack } of middleware.router?.stack ?? []) watchList(stack, false);
     const watched = (ctx: Context, next: Next): unknown => {
+      if (!isOfApp) ctx[SEEN_ROUTE] = ctx._matchedRoute;
       const call = (): unknown => middleware(ctx, next);
       const proceed = (): unknown => {
         const request = GuardedRequest.find(ctx.req);
         return request ? request.track(call) : call();
       };
-      const checkpoints = (hasCheckpoints && ctx[CHECKPOINTS]) || [];
+      const checkpoints = (isOfApp && ctx[CHECKPOINTS]) || [];
       return checkpoints.reduceRight((rest, each) => () => each(rest as Next), proceed)();
     };
     Object.defineProperty(watched, 'name', { value: middleware.name });
