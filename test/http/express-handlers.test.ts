@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { expect } from 'chai';
+import compression from 'compression';
 import timeout from 'connect-timeout';
 import type { Express, NextFunction, Request, Response } from 'express';
 import express5 from 'express';
@@ -208,6 +209,28 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
       expect([await site.isHeld(), await site.isHeld('gone')]).to.eql([true, false]);
       responses[0].end();
       await site.expectAllReleased(2);
+    });
+
+    it('stay locked while they write to later compression, though their client has left', async () => {
+      const { app, site, locker } = newSite({ watchdogTimeout: 30 });
+      const responses: Response[] = [];
+      app.post('/:id', lockAction(locker, { key: '<params.id>' }), compression(), (_req, res) => {
+        res.type('text').write('first');
+        responses.push(res);
+      });
+      const leaveAt = async (path: string) => {
+        const client = await site.open(rawRequest(path, 'POST', 'Accept-Encoding: gzip'));
+        await until(() => client.received);
+        client.leave();
+        await once(responses.at(-1)!, 'close');
+      };
+      const job = setInterval(() => responses[0]?.write('more'), 1).unref();
+      await leaveAt('/writes');
+      await leaveAt('/silent');
+      await site.untilFree('silent');
+      const isHeld = await site.isHeld('writes');
+      clearInterval(job);
+      expect(isHeld).to.be.true;
     });
   });
 

@@ -1,13 +1,16 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
+import { gunzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import compression from 'compression';
 import cors from 'cors';
 import type { Request, Response } from 'express';
 import session from 'express-session';
-import { onEachFramework, type Suite } from '../http/support/site.js';
+import { onEachFramework, rawRequest, type Suite } from '../http/support/site.js';
+import { gate, until } from '../support/wait.js';
 import { behindCompression, behindCors } from './middleware.js';
-import { expectReplayOf, idempotent, post, verdicts } from './support.js';
+import { expectReplayOf, idempotent, post, untilRecorded, verdicts } from './support.js';
 
 const FILE = fileURLToPath(import.meta.url);
 
@@ -21,7 +24,7 @@ const RESPONSES: Record<string, [(res: Response) => unknown, number, string]> = 
   thrown: [(res) => res.json(JSON.parse('')), 500, 'SyntaxError'],
 };
 
-const suite: Suite = (newSite) => {
+const suite: Suite = (newSite, { major }) => {
   it("replays each of Express's ways to answer", async () => {
     const site = newSite();
     site.serve(idempotent(site), (req: Request, res: Response) =>
@@ -38,6 +41,29 @@ const suite: Suite = (newSite) => {
 
   behindCompression(newSite, () => compression());
   behindCors(newSite, () => cors({ origin: true, exposedHeaders: 'Idempotent-Replayed' }));
+
+  // The close is put off for a second, so one version is enough.
+  if (major === 5)
+    it('keeps a compressed response whose client left between two writes', async () => {
+      const site = newSite();
+      const entered = gate<Response>();
+      site.serve(idempotent(site), compression(), (_req: Request, res: Response) => {
+        res.type('text').write('first, ');
+        entered.open(res);
+      });
+      const client = await site.open(
+        rawRequest('/', 'POST', 'Idempotency-Key: k', 'Accept-Encoding: gzip'),
+      );
+      const res = await entered.opened;
+      await until(() => client.received);
+      client.leave();
+      await once(res, 'close');
+      res.end('second');
+      await untilRecorded(site);
+      const retry = await post(site, { headers: { 'accept-encoding': 'gzip' } });
+      expect(retry.status).to.equal(200);
+      expect(gunzipSync(retry.bytes).toString()).to.equal('first, second');
+    });
 
   it("leaves the first caller's session cookie out of the replay", async () => {
     const site = newSite();

@@ -3,7 +3,7 @@ import { later } from '../../support/real-time.js';
 import { setMethod } from '../../support/methods.js';
 import { BodyCopy, COMPRESSION_MS, headerChanges, withBodyHeaders } from '../capture.js';
 import type { HeaderMap, ResponseCapture } from '../capture.js';
-import type { HeaderChanges } from '../exchange.js';
+import type { Ending, HeaderChanges } from '../exchange.js';
 import { beforeEachSend, holdResponse } from './hold.js';
 import { headerEntries, type Method, type Methods } from './response.js';
 
@@ -31,6 +31,8 @@ export class NodeCapture implements ResponseCapture {
   #head: Map<string, string | string[]> | undefined;
   #beforeHeadHooks: HeaderMap | undefined;
   #liftHold: (() => void) | undefined;
+  #freeCompressor: (() => void) | undefined;
+  #onFlushed: (() => void) | undefined;
   #isWriting = false;
   #isWhole = false;
 
@@ -77,6 +79,16 @@ export class NodeCapture implements ResponseCapture {
   /** The headers that have been changed since the guard. */
   changes(coming?: unknown): HeaderChanges {
     return headerChanges(this.#before, withGiven(headersOf(this.#holder), coming));
+  }
+
+  /** For a response that has ended. Gives a promise if a compressor has yet to pass its last bytes on. */
+  flush(ending: Ending): Promise<void> | undefined {
+    const free = this.#freeCompressor;
+    if (!free || ending !== 'complete' || !this.#wantsMore) return void free?.();
+    return new Promise<void>((resolve) => {
+      this.#onFlushed = resolve;
+      later(COMPRESSION_MS, resolve);
+    }).then(free);
   }
 
   get #wantsMore(): boolean {
@@ -144,6 +156,7 @@ export class NodeCapture implements ResponseCapture {
     this.#isWhole = true;
     this.#stopWatching();
     this.#onWhole();
+    this.#onFlushed?.();
     this.#liftHold?.();
   }
 
@@ -154,7 +167,19 @@ export class NodeCapture implements ResponseCapture {
     if (!isEncoded || !this.#wantsMore || this.#liftHold) return;
     this.#liftHold = holdResponse(this.#res);
     later(COMPRESSION_MS, this.#liftHold);
+    this.#freeCompressor = keepCompressor(this.#res);
   }
+}
+
+/**
+ * Express's compression destroys its stream when the response closes, although the handler may write
+ * on. This takes away the listener that does so, and returns it.
+ */
+function keepCompressor(res: ServerResponse): (() => void) | undefined {
+  const listeners = res.listeners('close') as (() => void)[];
+  const listener = listeners.find(({ name }) => name === 'onResponseClose');
+  if (listener) res.off('close', listener);
+  return listener;
 }
 
 /** A copy, because Node adds to a header's list in place. */

@@ -37,7 +37,13 @@ export class NodeBinding {
   }
 
   capture(maxBytes: number, onWhole: () => void, holder: HeaderHolder = this.#res): NodeCapture {
-    return (this.copy = new NodeCapture(this.#res, holder, maxBytes, onWhole));
+    const copy = new NodeCapture(this.#res, holder, maxBytes, onWhole);
+    const responseEnded = (ending: Ending): void => {
+      const flushed = copy.flush(ending);
+      if (flushed) void this.request.track(() => flushed);
+    };
+    this.exchange.observe({ responseEnded });
+    return (this.copy = copy);
   }
 
   /** Calls a function of the application, whose promise the request's locks wait for. */

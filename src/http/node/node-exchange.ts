@@ -205,6 +205,8 @@ export class NodeExchange implements Exchange, ResponseHooks {
     // Compression stalls on a closed connection, so an answer that is still to come goes without it.
     if (!this.hasBegun) this.#req.headers['accept-encoding'] = 'identity';
     this.#endIfCutOff();
+    // Compression that is mounted later passes no more writes on.
+    if (!this.#ending) beforeCall(this.#res, 'write', () => this.writes++);
     // Also after a pipe was cut off: its handler may hang and still hold its lock.
     if (this.#ending !== 'complete')
       for (const observer of this.#observers) observer.clientLeft?.();
