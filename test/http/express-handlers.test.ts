@@ -76,6 +76,28 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
       await site.expectAllReleased();
     });
 
+    it('free their key at once when they pass on an error in mid-response', async () => {
+      const { app, site, locker } = newSite();
+      app.post('/', lockAction(locker), (_req, res, next) => {
+        res.write('first');
+        setImmediate(next, new Error('failed'));
+      });
+      await site.open();
+      await site.expectAllReleased();
+    });
+
+    it('stay locked in mid-response when a timeout that came before passes on an error', async () => {
+      const { app, site, locker } = newSite();
+      const timer = gate<NextFunction>();
+      app.use(lockAction(locker, { key: 'k' }));
+      app.use((_req, _res, next) => (timer.open(next), next()));
+      app.use((_req, res) => void res.write('first'));
+      const client = await site.open();
+      (await timer.opened)(new Error('timed out'));
+      await client.closed;
+      expect(await site.isHeld()).to.be.true;
+    });
+
     it('free their key after they have destroyed a request that was read', async () => {
       const { app, site, locker } = newSite({ watchdogTimeout: 30 });
       const destroyed = gate();

@@ -115,7 +115,12 @@ export function trackStep(
   next: NextFunction,
   isHandler: boolean,
 ): unknown {
+  let hasPassedOn = false;
   const ownNext: NextFunction = (signal?: unknown) => {
+    // As after a throw, Express closes a response that has begun, and never ends it.
+    const hasFailed = !hasPassedOn && signal instanceof Error;
+    if (hasFailed && binding.exchange.hasBegun) binding.exchange.expectNoEnd();
+    hasPassedOn = true;
     // What it passes on to has to start before the lock ends.
     const ended = binding.callbackEnded();
     next(signal);
