@@ -2,7 +2,7 @@ import type { Application, NextFunction, Response } from 'express';
 import type { Match, RouteTable } from '../../http/routes/route-table.js';
 import { checkArguments, serveRequest, type Fallback, type Handler, type Req } from './binding.js';
 import { watchLayers, type Checkpoint } from './layers.js';
-import { hasRouteFor, isAtRoot, layersAfter, markAsGuard, pathBelow } from './router.js';
+import { isAtRoot, layersAfter, leadsToRoute, markAsGuard, pathBelow } from './router.js';
 import { servesRequests, stackOf, takesNoNext, type Layer, type Position } from './router.js';
 
 type Table = RouteTable<Req, Fallback>;
@@ -85,7 +85,7 @@ function answersBefore(position: Position, rest: Layer[], path: string): boolean
   const isMountedFor = (each: Layer, seen: string): boolean =>
     !each.route && !isAtRoot(each) && pathBelow(each, seen) !== undefined;
   const isMeant = (layers: Layer[], seen: string): boolean =>
-    hasRouteFor(layers, method, seen) || layers.some((each) => isMountedFor(each, seen));
+    layers.some((each) => leadsToRoute(each, method, seen) || isMountedFor(each, seen));
   if (isMeant(rest, path)) return false;
   // `app.all('*', authenticate)` may stand in front of a function at the root.
   if (route)
