@@ -3,7 +3,7 @@ import { pipeline, Readable } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'chai';
 import type { Response } from 'express';
-import { aborted, until } from '../support/wait.js';
+import { until } from '../support/wait.js';
 import type { Call, Handler } from './support/frameworks.js';
 import { leave, onEachFramework, openStream, paused, type Suite } from './support/site.js';
 
@@ -55,17 +55,7 @@ const suite: Suite = (newSite, { handle, bare }) => {
     throw failure;
   };
 
-  it('needs the grace period for a handler that throws in mid-response', async () => {
-    const site = newSite();
-    const { handler, entered, resume } = paused(writeThenThrow);
-    resume();
-    site.serve(site.lock({ abortGrace: 10 }), handle(handler));
-    await site.open();
-    expect((await aborted((await entered).lock.signal)).message).to.include('abortGrace');
-    await site.untilFree();
-  });
-
-  it('needs none when that handler is wrapped', async () => {
+  it('releases at once when a handler throws in mid-response', async () => {
     const site = newSite();
     site.serve(site.lock({}, writeThenThrow));
     await site.open();

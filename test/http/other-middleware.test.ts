@@ -133,7 +133,6 @@ const expressSuite: Suite = (newSite, { handle, fallback }) => {
       const delay = create();
       const held = await site.locker.lock('k');
       // The key comes free in the very turn of the answer, before the real end() is called.
-      // eslint-disable-next-line @typescript-eslint/no-unused-vars -- Express counts the parameters
       const onTimeout = (_error: unknown, _req: Request, res: Response, _next: NextFunction) => {
         void held.unlock();
         res.status(503).json({ LARGE });
