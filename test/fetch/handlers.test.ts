@@ -1,6 +1,7 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect } from 'chai';
 import { idempotencyOf, idempotent, lockAction, lockOf } from '../../src/adapters/fetch/index.js';
-import { createLocker, type Locker } from '../../src/index.js';
+import { createLocker, type LockError, type Locker } from '../../src/index.js';
 import { gate, rejection } from '../support/wait.js';
 
 const scope = 'shop';
@@ -64,6 +65,43 @@ describe('a fetch handler', () => {
       'unlocked',
       ['busy', 'LOCK_BUSY'],
     ]);
+  });
+
+  it('names two parameters, and gives the error to a fallback after both', async () => {
+    const fallback = (_request: Request, _context: unknown, error: LockError) =>
+      new Response(error.code);
+    const handler = lockAction(locker, { key: 'k', fallback }, (sent: Request) => showLock(sent));
+    await locker.lock('k');
+    expect([handler.length, await (await handler(request())).text()]).to.eql([2, 'LOCK_BUSY']);
+  });
+
+  it('keeps its clone of the request alive, without which some releases of Node cancel the body', async () => {
+    const sent = request({ id: 7 });
+    const realClone = sent.clone.bind(sent);
+    let clone!: WeakRef<Request>;
+    const watchedClone = () => (clone = new WeakRef(realClone())).deref();
+    Object.defineProperty(sent, 'clone', { value: watchedClone });
+    const handler = idempotent(locker, { scope }, async () => {
+      await nextTurn();
+      gc!();
+      return Response.json([!!clone.deref(), await sent.json()]);
+    });
+    expect(await (await handler(sent)).json()).to.eql([true, { id: 7 }]);
+  });
+
+  it('passes on and replays a stream of ArrayBuffers and strings, as Bun allows', async () => {
+    const chunks = () => ReadableStream.from([Uint8Array.of(97).buffer, 'b']);
+    const handler = idempotent(locker, { scope }, () => new Response(chunks() as never));
+    const text = async () => (await handler(request())).text();
+    expect([await text(), await text()]).to.eql(['ab', 'ab']);
+  });
+
+  it('does not store the header in which Next.js repeats its cookies', async () => {
+    const headers = { 'x-middleware-set-cookie': 'session=secret' };
+    const handler = idempotent(locker, { scope }, () => Response.json({}, { headers }));
+    const answers = [await handler(request()), await handler(request())];
+    const seen = answers.map((answer) => answer.headers.get('x-middleware-set-cookie'));
+    expect(seen).to.eql(['session=secret', null]);
   });
 
   it('is refused with 429 while another runs, or throws under forwardErrors', async () => {

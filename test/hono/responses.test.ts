@@ -94,6 +94,19 @@ describe('a request on Hono', () => {
     expect((await site.send('/batch')).body).to.eql([200, 429, 200]);
   });
 
+  it("gives a wrapped handler's Response, or its fallback's, to the function around it", async () => {
+    const { app, site, locker } = newSite();
+    const fallback = (c: Context) => c.json({}, 202);
+    const locked = lockAction(locker, { key: 'k', fallback }, (c) => c.json({}, 201));
+    app.post('/', async (c, next) => {
+      const response = await locked(c, next);
+      response.headers.set('x-seen', String(response.status));
+      return response;
+    });
+    const seen = async () => (await site.send()).headers['x-seen'];
+    expect([await seen(), await locker.withLock('k', seen)]).to.eql(['201', '202']);
+  });
+
   it('earns no cooldown if earlier middleware makes a 500 of its response', async () => {
     const { app, site, locker } = newSite();
     app.use((_c, next) => next().then(() => Promise.reject(failure)));

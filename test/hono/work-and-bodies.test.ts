@@ -10,6 +10,7 @@ import { openWebStream, useHono } from './support.js';
 const scope = 'shop';
 const MiB = 2 ** 20;
 const ok = (c: Context) => c.text('ok');
+const withErrorHandler = () => new Hono().onError((_error, c) => c.text('failed', 500));
 
 describe("Hono's route table", () => {
   const newSite = useHono();
@@ -24,6 +25,12 @@ describe("Hono's route table", () => {
       );
     });
   }
+
+  it('does not start after a listed route of an app that has its own error handler', () => {
+    const { app, locker } = newSite();
+    app.route('/orders', withErrorHandler().all('/:id/pay', ok));
+    expect(() => lockRoutes(app, locker, rules)).to.throw('comes before lockRoutes');
+  });
 
   it('starts after middleware, and after routes that no rule lists', async () => {
     const { app, site, locker } = newSite();
@@ -126,6 +133,22 @@ describe('idempotent on Hono', () => {
     const first = await post(site);
     expect([first.text, first.headers['content-length']]).to.eql(['all', undefined]);
     expectReplayOf(first, await post(site));
+  });
+
+  it('keeps the 422 of a handler whose app has its own error handler, before a catch-all', async () => {
+    const { app, site, locker } = newSite();
+    const decline = (c: Context) => c.text('Declined', 422);
+    app.use(idempotent(locker, { scope }));
+    app.route('/', withErrorHandler().post('/*', decline)).all('*', ok);
+    expectReplayOf(await post(site), await post(site));
+  });
+
+  it('takes an empty stream that earlier middleware has read for no body', async () => {
+    const { app, locker } = newSite();
+    app.use((c, next) => c.req.text().then(next));
+    app.post('/', idempotent(locker, { scope }), ok);
+    const init = { method: 'POST', body: new Uint8Array(), headers: { 'idempotency-key': 'k' } };
+    expect((await app.request('/', init)).status).to.equal(200);
   });
 
   it('compares a text body, which the handler can still read', async () => {

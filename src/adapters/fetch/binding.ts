@@ -8,11 +8,16 @@ import { followResponse, type BodyObserver } from '../../http/web/body.js';
 import { WebCapture } from '../../http/web/capture.js';
 import { loadBody } from '../../http/web/request.js';
 import { WebExchange } from '../../http/web/web-exchange.js';
-import { watchUpload } from './upload.js';
-import { givenBody } from './node-server.js';
 
 /** A handler must give a Response even if nobody will get it. This is nginx's "client closed request". */
 const NOBODY_LISTENS = 499;
+
+export type Answer = [body: string | Uint8Array<ArrayBuffer> | null, init: ResponseInit];
+
+export function refusalFor(error: LockError): Answer {
+  const headers = { ...error.headers, 'Content-Type': JSON_TYPE };
+  return [JSON.stringify(bodyFor(error)), { status: error.status, headers }];
+}
 
 /** The part of a Binding that is the same for all handlers that take a Request and give a Response. */
 export class FetchBinding {
@@ -38,25 +43,23 @@ export class FetchBinding {
   }
 
   capture(maxBytes: number, onWhole: () => void, before: HeaderMap = new Map()): ResponseCapture {
-    if (this.webExchange) watchUpload(this.#raw, this.webExchange);
+    this.webExchange?.watchUpload();
     return (this.copy = new WebCapture(before, maxBytes, onWhole));
   }
 
   refuse(error: LockError): Response {
-    const headers = { ...error.headers, 'Content-Type': JSON_TYPE };
-    return this.answer(JSON.stringify(bodyFor(error)), error.status, headers);
+    return this.answer(...refusalFor(error));
   }
 
   replay({ status, headers, body }: Replay): Response {
     // Over HTTP/2, a server may reset a request whose upload is unread, which would cut the replay off.
     if (!this.#raw.bodyUsed) this.#raw.body?.pipeTo(new WritableStream()).catch(() => {});
-    const kept = Object.entries(headers).filter(([, value]) => value !== null);
-    const fields = kept.map(([name, value]) => [name, [value].flat().join(', ')] as const);
-    return this.answer(
-      body.length > 0 ? new Uint8Array(body) : null,
-      status,
-      Object.fromEntries(fields),
-    );
+    // With a plain object, @hono/node-server omits the default Content-Type that the first response had.
+    const fields = new Headers();
+    for (const [name, value] of Object.entries(headers)) {
+      if (value !== null) fields.set(name, [value].flat().join(', '));
+    }
+    return this.answer(body.length > 0 ? new Uint8Array(body) : null, { status, headers: fields });
   }
 
   forward(error: LockError): never {
@@ -67,13 +70,8 @@ export class FetchBinding {
     return new Response(null, { status: NOBODY_LISTENS });
   }
 
-  protected answer(
-    body: string | Uint8Array<ArrayBuffer> | null,
-    status: number,
-    headers: Record<string, string>,
-  ): Response {
-    // With a plain object, @hono/node-server omits the default Content-Type that the first response had.
-    return new Response(body, { status, headers: new Headers(headers) });
+  protected answer(...answer: Answer): Response {
+    return new Response(...answer);
   }
 
   /**
@@ -82,8 +80,7 @@ export class FetchBinding {
    */
   protected async pass(response: Response): Promise<Response> {
     const observers: BodyObserver[] = [this.copy, this.webExchange].filter((each) => !!each);
-    const isStream = givenBody(response) instanceof ReadableStream;
-    const sent = await followResponse(response, observers, { isStream, unreadMs: this.#silenceMs });
+    const sent = await followResponse(response, observers, this.#silenceMs);
     // A server may drop the body for HEAD without cancelling it.
     if (this.exchange.method === 'HEAD') await this.webExchange?.ended('complete');
     return sent;

@@ -3,12 +3,14 @@ import { checkFramework, type Binding } from '../../http/binding.js';
 import type { Guard } from '../../http/guard.js';
 import { serve } from '../../http/serve.js';
 import { bodyOf, toFields } from '../../http/web/request.js';
+import { isResponse } from '../../http/web/response.js';
 import type { Sources } from '../../keys/placeholder.js';
 import { FetchBinding } from './binding.js';
-import { isResponse } from './node-server.js';
 import { responseForThrown } from './thrown.js';
 
 export type Handler = (request: Request, ...rest: unknown[]) => unknown;
+
+type Routed = { readonly params?: unknown };
 
 /** One call of a handler. */
 export interface Call {
@@ -30,18 +32,13 @@ export const sources: Sources<[Call]> = {
 };
 
 export function guarded(guard: Guard<Call, Handler>, handler: Handler): Handler {
-  return async function (this: unknown, ...args) {
-    const [request, context] = args as [Request & { params?: unknown }, { params?: unknown }?];
+  // Deno looks at a function's parameters, and gives no arguments to one that names none.
+  return async function (this: unknown, request, context, ...more) {
     checkFramework(typeof request?.clone === 'function', 'reqlock/fetch');
-    const params = (await context?.params) ?? request.params;
-    return await serve(
-      guard,
-      new HandlerBinding(
-        { args, params },
-        () => handler.apply(this, args),
-        guard.patience.silenceMs,
-      ),
-    );
+    const args: Call['args'] = [request, context, ...more];
+    const params = (await (context as Routed | undefined)?.params) ?? (request as Routed).params;
+    const run = (): unknown => handler.apply(this, args);
+    return await serve(guard, new HandlerBinding({ args, params }, run, guard.patience.silenceMs));
   };
 }
 

@@ -22,8 +22,9 @@ type ForArgs<Options, Args extends unknown[]> = {
     ? Spread<Options[Name], Args>
     : Options[Name];
 };
+/** A server passes a second argument, also to a handler that does not name it. */
 type Fallback<Args extends unknown[]> = (
-  ...args: [...Args, error: LockError]
+  ...args: [...(Args extends [unknown] ? [...Args, context: unknown] : Args), error: LockError]
 ) => Response | Promise<Response>;
 
 /**
@@ -52,10 +53,8 @@ export function lockAction<In extends Request, Rest extends unknown[], Out>(
 ): Guarded<In, Rest, Out>;
 export function lockAction(locker: Locker, options: object, handler: Handler): Handler {
   check(handler, aFunction, 'The third argument of lockAction');
-  return guarded(
-    lockActionGuard<Call, Handler>(locker, sources, forCall(options), handler),
-    handler,
-  );
+  const guard = lockActionGuard<Call, Handler>(locker, sources, forCall(options), handler);
+  return guarded(guard, handler);
 }
 
 /** Runs `handler` once for each idempotency key, and answers a retry with the first response. */

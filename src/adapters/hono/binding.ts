@@ -1,28 +1,22 @@
 import type { Context, Next } from 'hono';
-import type { StatusCode } from 'hono/utils/http-status';
 import type { LockError } from '../../errors.js';
 import type { Replay } from '../../http/admission.js';
 import type { Binding, BodyNeed } from '../../http/binding.js';
-import {
-  COMPRESSION_MS,
-  headerChanges,
-  outranksStored,
-  type ResponseCapture,
-} from '../../http/capture.js';
+import { COMPRESSION_MS, outranksStored, type ResponseCapture } from '../../http/capture.js';
 import type { Guard } from '../../http/guard.js';
-import { NodeCapture } from '../../http/node/capture.js';
 import { NodeExchange } from '../../http/node/node-exchange.js';
 import { serve } from '../../http/serve.js';
-import { isByteStream, within } from '../../http/web/body.js';
+import { within } from '../../http/web/body.js';
 import { WebCapture } from '../../http/web/capture.js';
+import { cloneOf } from '../../http/web/clone.js';
 import { loadBody } from '../../http/web/request.js';
+import { givenBody, isTaken, peekBody } from '../../http/web/response.js';
 import { afterThisTurn } from '../../support/real-time.js';
-import { setMethod } from '../../support/methods.js';
-import { FetchBinding } from '../fetch/binding.js';
-import { givenBody, peekBody } from '../fetch/node-server.js';
+import { FetchBinding, type Answer } from '../fetch/binding.js';
+import { ConnectionCapture, preparedHeaders } from './capture.js';
 import { onErrorResponse } from './error-response.js';
 import { followStreamCallback } from './internals.js';
-import { answerable, handlerBodies, watchLaterHandlers } from './later-handlers.js';
+import { answerable, answerOn, jobStreamOf, watchLaterHandlers } from './later-handlers.js';
 import { nodeOf, type NodeBindings } from './request.js';
 
 export type Fallback<Ctx> = (
@@ -55,9 +49,7 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
   readonly #node: NodeBindings | undefined;
   readonly #next: Next;
   readonly #handler: Handler | undefined;
-  /** A copy of what goes out on the connection, for an answer that does not come through this guard. */
-  #wireCopy: NodeCapture | undefined;
-  #isSentByHandler = false;
+  #connectionCopy: ConnectionCapture | undefined;
 
   constructor(c: Context, next: Next, handler: Handler | undefined, silenceMs: number) {
     const node = nodeOf(c);
@@ -72,6 +64,10 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     return this.subject.finalized;
   }
 
+  get #hasBegunOnWire(): boolean {
+    return this.#connectionCopy?.wire.status !== undefined;
+  }
+
   /** Hono keeps a copy of a body that was read through `c.req`. */
   override loadBody(need: BodyNeed): Promise<void> {
     const { req } = this.subject;
@@ -80,33 +76,17 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
 
   override capture(maxBytes: number, onWhole: () => void): ResponseCapture {
     const c = this.subject;
-    // Reading `c.res` would change how Hono merges headers into the handler's Response.
-    const prepared = (): Map<string, string> => new Map(c.newResponse(null).headers);
-    const before = prepared();
-    const copy = super.capture(maxBytes, onWhole, before);
+    const copy = super.capture(maxBytes, onWhole, preparedHeaders(c));
     if (!this.#node) return copy;
-    const { outgoing } = this.#node;
-    const used = (): ResponseCapture => (copy.status === undefined ? wire : copy);
-    const wire: NodeCapture = new NodeCapture(
-      outgoing,
-      outgoing,
-      maxBytes,
-      () => used() === wire && onWhole(),
-    );
-    let own = {};
-    this.request.onHandlerStart(() => (own = headerChanges(before, prepared())));
-    setMethod(wire, 'ownIfOvertaken', () =>
-      c.finalized && !this.#isSentByHandler ? own : undefined,
-    );
-    this.#wireCopy = wire;
-    return new Proxy(copy, { get: (_, name: keyof ResponseCapture) => used()[name] });
+    this.#connectionCopy = new ConnectionCapture(c, this.#node.outgoing, copy, maxBytes, onWhole);
+    return this.#connectionCopy;
   }
 
   expose(name: string, value: unknown): void {
     this.subject.set(name, value);
   }
 
-  async run(isLocked: boolean): Promise<void> {
+  async run(isLocked: boolean): Promise<Response | undefined> {
     const { subject: c, request } = this;
     const handler = this.#handler;
     watchLaterHandlers(c);
@@ -120,16 +100,18 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     if (!c.finalized) await this.#failed();
     else if (isLocked || this.#node) await this.#follow(c.res);
     else await this.finish(false);
+    return this.#result;
   }
 
   async fallback(
     fallback: Fallback<Context>,
     error: LockError,
     passOn: () => unknown,
-  ): Promise<void> {
+  ): Promise<Response | undefined> {
     const c = this.subject;
     try {
       keepResponse(c, await this.request.track(() => fallback(c, passOn as Next, error)));
+      return this.#result;
     } finally {
       void this.finish(false);
     }
@@ -138,7 +120,7 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
   /** The stored response is the one that this guard got, so earlier middleware works on it again. */
   override replay(response: Replay): Response {
     const c = this.subject;
-    const prepared = c.newResponse(null).headers;
+    const prepared = preparedHeaders(c);
     const headers = { ...response.headers };
     for (const [name, value] of Object.entries(headers)) {
       if (outranksStored(name) && prepared.has(name)) delete headers[name];
@@ -152,43 +134,47 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     throw answerable(error, this.subject);
   }
 
-  protected override answer(
-    body: string | Uint8Array<ArrayBuffer> | null,
-    status: number,
-    headers: Record<string, string>,
-  ): Response {
-    return this.subject.newResponse(body, status as StatusCode, headers);
+  protected override answer(...answer: Answer): Response {
+    return answerOn(this.subject, answer);
+  }
+
+  /** Hono finds the Response on `c`, but a function around a wrapped handler expects to get it. */
+  get #result(): Response | undefined {
+    return this.#handler && this.subject.finalized ? this.subject.res : undefined;
   }
 
   async #follow(response: Response): Promise<void> {
     const { subject: c, exchange } = this;
     // An earlier timeout has answered. If its client has left, the server drops that body unended.
     if (c.error && exchange.status !== undefined) return exchange.expectNoEnd();
-    if (exchange.isAnswered || this.#wireCopy?.status !== undefined) return;
-    const body = peekBody(response);
-    this.#isSentByHandler = body === null && response.headers.has(ALREADY_SENT);
-    if (this.#isSentByHandler && this.#node) return;
-    // Compression makes a stream of any body, and hides the stream of a job.
-    const isEncoded = body instanceof ReadableStream && response.headers.has('content-encoding');
-    const source = isEncoded && (handlerBodies.has(c) || c.error) ? handlerBodies.get(c) : body;
-    const stream = source instanceof ReadableStream && !isByteStream(source) ? source : undefined;
+    if (exchange.isAnswered || this.#hasBegunOnWire) return;
+    const stream = jobStreamOf(c, response);
     if (stream) followStreamCallback(stream, exchange);
+    if (exchange instanceof NodeExchange) await this.#followOnNode(exchange, response, stream);
+    else if (c.error || isTaken(response)) await this.#copyShared(response);
+    else replaceResponse(c, await this.pass(response));
+  }
 
+  async #followOnNode(
+    exchange: NodeExchange,
+    response: Response,
+    stream: ReadableStream | undefined,
+  ): Promise<void> {
+    const connectionCopy = this.#connectionCopy;
+    if (peekBody(response) === null && response.headers.has(ALREADY_SENT)) {
+      if (connectionCopy) connectionCopy.isSentByHandler = true;
+      return;
+    }
     // The server would cancel this stream unread. Reading it for a moment may show that it has no job.
-    const isUnread = !!stream && !!this.#node && exchange.isClientGone;
+    const isUnread = !!stream && exchange.isClientGone;
     if (isUnread) this.copy ??= new WebCapture(new Map(), PROBE_BYTES, () => {});
     const { copy } = this;
-
-    if (this.webExchange && (c.error || isTaken(response))) await this.#copyShared(response);
-    else if (copy || this.webExchange) {
-      if (this.#wireCopy) copy!.headers = this.#wireCopy.changes();
+    if (copy) {
+      if (connectionCopy) copy.headers = connectionCopy.wire.changes();
       const sent = await this.pass(response);
       if (isUnread) await new Promise<void>(afterThisTurn);
-      // Hono would merge the two.
-      c.res = undefined;
-      c.res = sent;
+      replaceResponse(this.subject, sent);
     }
-    if (!(exchange instanceof NodeExchange)) return;
     if (stream && !copy?.isWhole)
       return exchange.followSource(stream, !!copy && copy.wantedBytes < 0);
     if (copy) void this.request.track(() => within(COMPRESSION_MS, copy.done));
@@ -200,7 +186,7 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     const given = givenBody(response);
     if (typeof given === 'string') await this.pass(new Response(given, response));
     else if (isTaken(response)) await this.finish(true);
-    else await this.pass(response.clone());
+    else await this.pass(cloneOf(response));
   }
 
   /** Hono makes the Response for the error after this guard has returned. */
@@ -210,7 +196,7 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     if (!request.idempotency) exchange.expectNoEnd();
     if (!copy) return await this.finish(true);
     onErrorResponse(c, (response) => {
-      if (this.#wireCopy?.status !== undefined) return;
+      if (this.#hasBegunOnWire) return;
       const copied = request.track(() => this.#copyShared(response));
       void copied.catch(() => {}).then(() => exchange.expectNoEnd());
     });
@@ -218,8 +204,10 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
   }
 }
 
-function isTaken(response: Response): boolean {
-  return givenBody(response) === undefined && (response.bodyUsed || !!response.body?.locked);
+/** Hono would merge the new Response with the old one. */
+function replaceResponse(c: Context, response: Response): void {
+  c.res = undefined;
+  c.res = response;
 }
 
 /** Does what Hono does with a handler's result. */

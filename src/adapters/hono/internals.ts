@@ -1,6 +1,7 @@
 // All that the adapter uses of the inside of Hono. No public part tells when
 // a handler behind `timeout()` settles, or when the callback of `stream()` ends.
 import { Hono, type Context, type Next } from 'hono';
+import { findTargetHandler } from 'hono/utils/handler';
 import { StreamingApi } from 'hono/utils/stream';
 import { configError } from '../../errors.js';
 import type { Exchange } from '../../http/exchange.js';
@@ -23,34 +24,48 @@ const TOO_OLD = 'reqlock/hono needs Hono 4.8 or later.';
 /** For the stream of a `stream()` callback: who follows it, or else what the callback has done. */
 const jobs = new WeakMap<object, Job | keyof Job>();
 let isPrepared = false;
+let matchesKey: symbol | undefined;
 
 /** For set-up. It throws if this Hono is not as the functions below expect. */
 export function prepareHono(): void {
   if (isPrepared) return;
   let probe: Context | undefined;
   void new Hono().get('/', (c) => (probe = c).body(null)).request('/');
-  entriesOf(probe!);
+  matchesOf(probe!);
   isPrepared = true;
   reportCalls('write', 'jobWrote');
   reportCalls('close', 'jobEnded');
 }
 
 export function matchedRoutes(c: Context): Route[] {
-  return entriesOf(c).map(([, route]) => route);
+  return matchesOf(c).map(([[, route]]) => route);
 }
 
-/** A function that takes `next` is the handler, unless it stands in front of another one. */
-export function isMiddleware(route: Route, routes: readonly Route[], index: number): boolean {
-  const isBehind = ({ method, path, handler }: Route): boolean =>
-    (method === route.method && path === route.path && !(method === 'ALL' && path.endsWith('*'))) ||
-    ((route.method === 'ALL' || route.path.endsWith('*')) &&
-      (method !== 'ALL' || handler.length < 2));
-  return route.handler.length > 1 && routes.slice(index + 1).some(isBehind);
+/** `app.route()` wraps the functions of an app that has an error handler in ones that all take `next`. */
+export function parameterCount({ handler }: Route): number {
+  return findTargetHandler(handler).length;
+}
+
+/** A function that takes `next` is the handler, unless it stands in front of a later one. */
+export function standsInFront(route: Route, later: Route): boolean {
+  if (parameterCount(route) < 2) return false;
+  const [isAnyMethod, isAnyPath] = [route.method === 'ALL', route.path.endsWith('*')];
+  const isSameRoute = later.method === route.method && later.path === route.path;
+  if (isSameRoute && !(isAnyMethod && isAnyPath)) return true;
+  return (isAnyMethod || isAnyPath) && (later.method !== 'ALL' || parameterCount(later) < 2);
+}
+
+/** Whether the function that Hono is calling is the handler. That depends on the request's matches. */
+export function isAtHandler(c: Context): boolean {
+  const matches = matchesOf(c);
+  const current = c.req.routeIndex;
+  const [[, route]] = matches[current]!;
+  return !matches.some(([[, later]], index) => index > current && standsInFront(route, later));
 }
 
 /** Makes Hono call each handler after the current one through `wrap`, in all requests from now on. */
 export function wrapLaterHandlers(c: Context, wrap: (handler: Handler) => Handler): void {
-  for (const entry of entriesOf(c).slice(c.req.routeIndex + 1)) {
+  for (const [entry] of matchesOf(c).slice(c.req.routeIndex + 1)) {
     if (!entry[WATCHED]) Object.assign(entry, { 0: wrap(entry[0]), [WATCHED]: true });
   }
 }
@@ -63,11 +78,12 @@ export function followStreamCallback(body: object, job: Job): void {
 }
 
 /** Hono's request has the router's result under its only symbol. */
-function entriesOf({ req }: Context): Entry[] {
-  const [key] = Object.getOwnPropertySymbols(Object.getPrototypeOf(req));
-  const matches = key && (Reflect.get(req, key) as [Entry][][] | undefined)?.[0];
+function matchesOf({ req }: Context): [Entry][] {
+  if (!matchesKey || !(matchesKey in req))
+    [matchesKey] = Object.getOwnPropertySymbols(Object.getPrototypeOf(req));
+  const matches = matchesKey && (Reflect.get(req, matchesKey) as [Entry][][] | undefined)?.[0];
   if (!Array.isArray(matches)) throw configError(TOO_OLD);
-  return matches.map(([entry]) => entry);
+  return matches;
 }
 
 function reportCalls(method: 'write' | 'close', event: keyof Job): void {

@@ -1,27 +1,39 @@
 import type { Context, Next } from 'hono';
-import type { StatusCode } from 'hono/utils/http-status';
 import { isLockError } from '../../errors.js';
-import { bodyFor, JSON_TYPE } from '../../http/admission.js';
 import { GuardedRequest } from '../../http/guarded-request.js';
-import { isResponse, peekBody } from '../fetch/node-server.js';
-import { isMiddleware, matchedRoutes, wrapLaterHandlers } from './internals.js';
+import { isByteStream } from '../../http/web/body.js';
+import { isResponse, peekBody } from '../../http/web/response.js';
+import { refusalFor, type Answer } from '../fetch/binding.js';
+import { isAtHandler, wrapLaterHandlers } from './internals.js';
 
 type Handler = (c: Context, next: Next) => unknown;
 
 /** The body of the Response that a request's handler has returned, before middleware changed it. */
-export const handlerBodies = new WeakMap<Context, unknown>();
+const handlerBodies = new WeakMap<Context, unknown>();
 
 /** Makes the request's locks wait for each later handler, also for one that `timeout()` leaves behind. */
 export function watchLaterHandlers(c: Context): void {
   wrapLaterHandlers(c, tracked);
 }
 
+/** The stream behind a Response, if a job may be feeding it. */
+export function jobStreamOf(c: Context, response: Response): ReadableStream | undefined {
+  const body = peekBody(response);
+  // Compression makes a stream of any body, and hides the stream of a job.
+  const isEncoded = body instanceof ReadableStream && response.headers.has('content-encoding');
+  const source = isEncoded && (handlerBodies.has(c) || c.error) ? handlerBodies.get(c) : body;
+  return source instanceof ReadableStream && !isByteStream(source) ? source : undefined;
+}
+
+/** It has the headers that earlier middleware has prepared. */
+export function answerOn(c: Context, [body, init]: Answer): Response {
+  return c.newResponse(body, init as Parameters<Context['newResponse']>[1] & object);
+}
+
 /** Hono's own error handler asks an error for its response, and so do most applications'. */
 export function answerable(error: unknown, c: Context): unknown {
   if (!isLockError(error) || !error.expose) return error;
-  const headers = { ...error.headers, 'Content-Type': JSON_TYPE };
-  const value = (): Response =>
-    c.newResponse(JSON.stringify(bodyFor(error)), error.status as StatusCode, headers);
+  const value = (): Response => answerOn(c, refusalFor(error));
   return Object.defineProperty(error, 'getResponse', { configurable: true, value });
 }
 
@@ -38,8 +50,6 @@ function tracked(handler: Handler): Handler {
         throw answerable(error, c);
       }
     };
-    const [routes, index] = [matchedRoutes(c), c.req.routeIndex];
-    const isHandler = !isMiddleware(routes[index]!, routes, index);
-    return isHandler ? request.trackHandler(call) : request.track(call);
+    return isAtHandler(c) ? request.trackHandler(call) : request.track(call);
   };
 }

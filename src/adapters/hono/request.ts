@@ -4,7 +4,7 @@ import type { Context } from 'hono';
 import { segmentsOf, type RoutedPath } from '../../http/routes/routed-path.js';
 import { bodyOf, toFields } from '../../http/web/request.js';
 import type { Sources } from '../../keys/placeholder.js';
-import { matchedRoutes, type Route } from './internals.js';
+import { matchedRoutes, parameterCount, type Route } from './internals.js';
 
 type Fields = Record<string, string | string[]>;
 
@@ -59,10 +59,10 @@ function hasEmptyWildcard(requested: string, routes: Route[]): boolean {
   const depth = segmentsOf(requested).length;
   const lastExact = routes.findLastIndex(({ path }) => !path.endsWith('*'));
   return routes.some(
-    ({ path, handler }, index) =>
-      (handler.length < 2 || index > lastExact) &&
-      path.endsWith('/*') &&
-      patternSegments(path).length === depth,
+    (route, index) =>
+      (parameterCount(route) < 2 || index > lastExact) &&
+      route.path.endsWith('/*') &&
+      patternSegments(route.path).length === depth,
   );
 }
 

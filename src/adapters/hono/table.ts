@@ -3,7 +3,7 @@ import { configError } from '../../errors.js';
 import type { RouteTable } from '../../http/routes/route-table.js';
 import { mayOverlap, segmentsOf } from '../../http/routes/routed-path.js';
 import { serveRequest, type Fallback } from './binding.js';
-import { isMiddleware, type Route } from './internals.js';
+import { parameterCount, standsInFront, type Route } from './internals.js';
 import { addParams, patternSegments, routedPath } from './request.js';
 
 type Table = RouteTable<Context, Fallback<Context>>;
@@ -30,8 +30,8 @@ export function mountTable(app: App, table: Table): void {
 
 /** The routes that middleware for many paths stands in front of may be yet to come. */
 function isHandler(route: Route, index: number, routes: readonly Route[]): boolean {
-  const isForMany = route.method === 'ALL' || route.path.endsWith('*');
-  return isForMany ? route.handler.length === 1 : !isMiddleware(route, routes, index);
+  if (route.method === 'ALL' || route.path.endsWith('*')) return parameterCount(route) === 1;
+  return !routes.slice(index + 1).some((later) => standsInFront(route, later));
 }
 
 /** Hono never calls middleware that is mounted after a request's handler. */

@@ -2,13 +2,13 @@ import { isUtf8 } from 'node:buffer';
 import { afterThisTurn, later, stopTimer } from '../../support/real-time.js';
 import { byteLength, COMPRESSION_MS } from '../capture.js';
 import type { Ending } from '../exchange.js';
+import { givenBody } from './response.js';
 
 type Reader = ReadableStreamDefaultReader<Uint8Array>;
 type Read = ReturnType<Reader['read']>;
 
-/** Bun gives text its Content-Type only as it sends it. Once the body is read, it looks like bytes. */
 const IS_BUN = 'bun' in process.versions;
-/** Bun also cuts a large body into chunks, which are all there at once. */
+/** Bun cuts a large body into chunks, which are all there at once. */
 const MAX_WHOLE_CHUNKS = IS_BUN ? 16 : 1;
 
 export interface BodyObserver {
@@ -20,13 +20,6 @@ export interface BodyObserver {
   ended(ending: Ending): Promise<unknown> | undefined;
   /** The reader has left. `isStarved` says whether it was waiting for something to feed the body. */
   cutOff?(isStarved: boolean): void;
-}
-
-export interface Sending {
-  /** Whether the body must be sent as a stream, even if it is there at once. */
-  readonly isStream: boolean;
-  /** A stream that nobody has begun to read after this long is given up, as one whose client has left. */
-  readonly unreadMs: number;
 }
 
 const UNREAD = 'reqlock has cancelled this body, because nobody read it within watchdogTimeout.';
@@ -44,27 +37,37 @@ export function isByteStream(stream: ReadableStream): boolean {
 /**
  * Reads a Response for `observers`, and resolves with one to send in its place. JSON and text look like
  * any stream, but they are one chunk that is there at once, and they end in this call. A real stream
- * is passed on as it comes.
+ * is passed on as it comes, and is given up if nobody has begun to read it after `unreadMs`.
  */
 export async function followResponse(
   response: Response,
   observers: BodyObserver[],
-  { isStream, unreadMs }: Sending,
+  unreadMs: number,
 ): Promise<Response> {
-  const { status, statusText, headers, body } = response;
+  const isStream = givenBody(response) instanceof ReadableStream;
+  const { status, statusText, headers } = response;
+  const init = { status, statusText, headers };
+  // Bun gives text its Content-Type only as it sends it, and tells nobody before. So the handler's own
+  // Response must go out, and a clone is read.
+  const isCloned = IS_BUN && !headers.has('content-type');
+  const { body } = isCloned ? response.clone() : response;
   for (const observer of observers) observer.head(status, headers);
   if (!body) return (await end(observers, 'complete'), response);
 
   const followed = new FollowedBody(body as ReadableStream<Uint8Array>, headers, observers);
   const whole = await followed.readIfWhole();
-  const init = { status, statusText, headers };
-  if (!whole) return new Response(followed.passOn(unreadMs), init);
-  if (IS_BUN && !headers.has('content-type') && whole.length > 0 && isUtf8(joined([whole]))) {
-    init.headers = new Headers([...headers, ['content-type', 'text/plain;charset=utf-8']]);
-    for (const observer of observers) observer.head(status, init.headers);
+  if (!whole) {
+    if (isCloned) response.body!.cancel().catch(() => {});
+    return new Response(followed.passOn(unreadMs), init);
+  }
+  // A replay needs a type, and can only have a guess.
+  if (isCloned && whole.length > 0 && isUtf8(whole)) {
+    const typed = new Headers([...headers, ['content-type', 'text/plain;charset=utf-8']]);
+    for (const observer of observers) observer.head(status, typed);
   }
   for (const observer of observers) observer.chunk?.(whole);
   await end(observers, 'complete');
+  if (isCloned) return response;
   // A server gives bytes a Content-Length, which must not meet the header of a stream.
   const staysStream = isStream || headers.has('transfer-encoding');
   return new Response(staysStream ? new Response(whole).body : whole, init);
@@ -95,11 +98,11 @@ class FollowedBody {
     const nextTurn = new Promise<void>(afterThisTurn);
     const chunks: Uint8Array[] = [];
     while (chunks.length <= MAX_WHOLE_CHUNKS) {
-      const reading = this.#reader.read();
+      const reading = this.#read();
       this.#firstReads.push(reading);
       const read = await Promise.race([reading.catch(() => undefined), nextTurn]);
       if (!read) return undefined;
-      if (read.done) return chunks.length === 1 ? chunks[0] : joined(chunks);
+      if (read.done) return chunks.length === 1 ? chunks[0] : Buffer.concat(chunks);
       chunks.push(read.value);
     }
     return undefined;
@@ -132,10 +135,18 @@ class FollowedBody {
     return stream;
   }
 
+  /** Bun lets a stream give strings and ArrayBuffers too. */
+  async #read(): Read {
+    const read = await this.#reader.read();
+    const value: unknown = read.value;
+    const isOther = typeof value === 'string' || value instanceof ArrayBuffer;
+    return isOther ? { done: false, value: Buffer.from(value as string) } : read;
+  }
+
   async #next(): Read {
     const observers = this.#observers;
     this.#isWaiting = true;
-    const result = await (this.#firstReads.shift() ?? this.#reader.read()).catch(async (error) => {
+    const result = await (this.#firstReads.shift() ?? this.#read()).catch(async (error) => {
       this.#isOver = true;
       await end(observers, 'broken');
       throw error;
@@ -162,11 +173,6 @@ class FollowedBody {
     const isWanted = (): boolean => this.#observers.some(({ wantedBytes }) => wantedBytes >= 0);
     while (!this.#isOver && isWanted()) await this.#next();
   }
-}
-
-/** Bun lets a stream give strings too. */
-function joined(chunks: (Uint8Array | string)[]): Uint8Array {
-  return Buffer.concat(chunks.map((each) => (typeof each === 'string' ? Buffer.from(each) : each)));
 }
 
 async function end(observers: BodyObserver[], ending: Ending): Promise<void> {

@@ -36,6 +36,8 @@ export class WebCapture implements ResponseCapture, BodyObserver {
 
   head(status: number, headers: Headers): void {
     const head = new Map(headers);
+    // Next.js repeats a response's cookies here, and cookies must not be stored.
+    head.delete('x-middleware-set-cookie');
     this.status = status;
     this.headers = { ...this.headers, ...withBodyHeaders(headerChanges(this.#before, head), head) };
   }

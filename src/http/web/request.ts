@@ -2,6 +2,7 @@
 import { keyError, LockError } from '../../errors.js';
 import { isForm, isJson } from '../../keys/body.js';
 import type { BodyNeed } from '../binding.js';
+import { cloneOf } from './clone.js';
 
 type Fields = Record<string, string | string[]>;
 /** A Response, or a framework's request that keeps a copy of its body. */
@@ -22,18 +23,9 @@ export function bodyOf(request: Request): unknown {
   return bodies.get(request)?.();
 }
 
-/** Deno gives a stream even to a request without a body, so only reading it can tell. */
+/** Deno and Next.js give a stream even to a request without a body, so only `loadBody` can tell. */
 export function isKnownEmpty(request: Request): boolean {
-  return emptyBodies.has(request) || !streamOf(request);
-}
-
-/** Deno throws for the body of a request that it has answered, while a guard may still be at work. */
-export function streamOf(request: Request): Request['body'] {
-  try {
-    return request.body;
-  } catch {
-    return null;
-  }
+  return emptyBodies.has(request);
 }
 
 /** Makes `bodyOf` ready. `copy` has the body if earlier middleware has read it. */
@@ -48,6 +40,7 @@ export async function loadBody(request: Request, need: BodyNeed, copy?: BodyRead
   const body = copy ?? new Response(await readClone(request), { headers });
   try {
     const value = await parse(body);
+    if (value === undefined) emptyBodies.add(request);
     bodies.set(request, () => value);
   } catch {
     fail(`the body is not ${parse === parseJson ? 'valid JSON' : 'a valid form'}`);
@@ -56,7 +49,7 @@ export async function loadBody(request: Request, need: BodyNeed, copy?: BodyRead
 
 async function readClone(request: Request): Promise<Buffer> {
   if (Number(request.headers.get('content-length')) > MAX_BODY_BYTES) throw tooLarge();
-  const reader = (request.clone().body as ReadableStream<Uint8Array> | null)?.getReader();
+  const reader = (cloneOf(request).body as ReadableStream<Uint8Array> | null)?.getReader();
   const chunks: Uint8Array[] = [];
   let size = 0;
   for (let read; (read = await reader?.read().catch(cutOff))?.value;) {

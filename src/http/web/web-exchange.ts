@@ -1,14 +1,15 @@
+import { isErrored } from 'node:stream';
 import type { Ending, Exchange, ExchangeObserver } from '../exchange.js';
 import type { BodyObserver } from './body.js';
 import { isKnownEmpty } from './request.js';
 
 /** This stands for a socket's buffer: a short stream ends even if nobody reads it. */
 const READ_AHEAD_BYTES = 64 * 1024;
+const READERS = ['arrayBuffer', 'blob', 'bytes', 'formData', 'json', 'text'] as const;
 
 /** A Request, and the Response that one guard gets for it. */
 export class WebExchange implements Exchange, BodyObserver {
   readonly wantedBytes = READ_AHEAD_BYTES;
-  hasReadFailed = (): boolean => false;
   status: number | undefined;
   writes = 0;
   readonly #request: Request;
@@ -18,6 +19,8 @@ export class WebExchange implements Exchange, BodyObserver {
   #hasLeft = false;
   #isCutOff = false;
   #hasJobEnded = false;
+  #hasReadFailed = false;
+  #upload: Request['body'] = null;
   #ending: Promise<unknown> | undefined;
 
   constructor(request: Request) {
@@ -35,7 +38,7 @@ export class WebExchange implements Exchange, BodyObserver {
   }
 
   get isUploadCutOff(): boolean {
-    return this.isClientGone && this.hasReadFailed();
+    return this.isClientGone && (this.#hasReadFailed || isErrored(this.#upload as never));
   }
 
   get isAnswered(): boolean {
@@ -56,6 +59,23 @@ export class WebExchange implements Exchange, BodyObserver {
 
   header(name: string): string | undefined {
     return this.#request.headers.get(name) ?? undefined;
+  }
+
+  /** Makes `isUploadCutOff` work. A Request does not say that the handler has failed to read it. */
+  watchUpload(): void {
+    if (this.isClientGone) return;
+    const request = this.#request;
+    // It must be taken now: Deno throws, or even crashes, for the body of a request that it has answered.
+    this.#upload = request.body;
+    for (const name of READERS) {
+      const read = Reflect.get(request, name) as (() => Promise<unknown>) | undefined;
+      const value = (): Promise<unknown> =>
+        read!.call(request).catch((error: unknown) => {
+          this.#hasReadFailed ||= !(error instanceof SyntaxError);
+          throw error;
+        });
+      if (read) Object.defineProperty(request, name, { configurable: true, writable: true, value });
+    }
   }
 
   observe(observer: ExchangeObserver): void {

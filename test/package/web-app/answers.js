@@ -43,6 +43,7 @@ const ANSWERS = {
   json: () => Response.json({ id: 7 }, { status: 201, headers: OWN_HEADERS }),
   text: () => new Response('Zoë'),
   bytes: () => new Response(new Uint8Array([0, 255, 1])),
+  letters: () => new Response(bytesOf('Zoë')),
   blob: () => new Response(new Blob(['a,b'], { type: 'text/csv' })),
   form: () => new Response(new URLSearchParams({ id: '7' })),
   large: () => new Response('x'.repeat(200_000)),

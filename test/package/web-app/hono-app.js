@@ -1,5 +1,6 @@
 import { Hono } from 'hono';
 import { cors } from 'hono/cors';
+import { HTTPException } from 'hono/http-exception';
 import { stream } from 'hono/streaming';
 import * as reqlock from 'reqlock/hono';
 import { answer, reach } from './answers.js';
@@ -7,6 +8,9 @@ import { guardsOf, locker } from './guards.js';
 
 const OWN_ANSWERS = {
   helper: (c) => c.json({ id: 7 }, 201),
+  declined() {
+    throw new HTTPException(402, { message: 'Declined' });
+  },
   job: (c) =>
     stream(c, async (out) => {
       await out.write('first,');

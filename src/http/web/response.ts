@@ -13,6 +13,11 @@ export function peekBody(response: Response): unknown {
   return given === undefined ? response.body : given;
 }
 
+/** Whether the server or some middleware has begun to read the body. */
+export function isTaken(response: Response): boolean {
+  return givenBody(response) === undefined && (response.bodyUsed || !!response.body?.locked);
+}
+
 /** That server replaces the global class, so `instanceof` misses the Response that `fetch` gives. */
 export function isResponse(value: unknown): value is Response {
   return Object.prototype.toString.call(value) === '[object Response]';
