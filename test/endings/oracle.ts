@@ -160,12 +160,9 @@ function isSeenWhole(cell: Cell, first: Answer) {
 }
 
 /** Whether compression after the guard may never give up the rest of a body whose client has left. */
-function mayLoseBytes({ stack, after, handler, client }: Cell) {
-  if (after !== 'compression' || client === 'stays') return false;
+function mayLoseBytes({ stack, after, client }: Cell) {
   // A web stream is read on for a short time only, which a loaded machine can use up.
-  if (stack === 'fetch') return true;
-  // Express's compression destroys its stream at the close.
-  return stack.startsWith('express') && handler === 'raw' && client === 'leaves-response';
+  return stack === 'fetch' && after === 'compression' && client !== 'stays';
 }
 
 /** Undefined where the client saw no outcome, and either verdict is fair. */
@@ -176,7 +173,7 @@ function succeeded(cell: Cell, first: Answer) {
   if (cell.handler === 'throws' || (cell.client === 'stays' && cell.handler === 'destroys-socket'))
     return false;
   const isWhole = WHOLE.includes(cell.handler) && cell.handler !== 'answers-then-throws';
-  return isWhole && !(cell.stack === 'fetch' && mayLoseBytes(cell)) ? true : undefined;
+  return isWhole && !mayLoseBytes(cell) ? true : undefined;
 }
 
 function* unlike(retry: Answer, first: Answer, cell: Cell) {
