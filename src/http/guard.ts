@@ -27,6 +27,8 @@ export class Guard<Subject, Fallback> {
   /** Whether a refusal goes to the application's error handler. */
   readonly forwardsErrors: boolean;
   readonly patience: Patience;
+  /** Whether the key has a fingerprint of the body, or of a part of it. */
+  readonly hashesBody: boolean;
   /** What the key needs of the source `body`, which some adapters have to load first. */
   protected bodyNeed: BodyNeed | undefined;
   readonly #proceeds: boolean;
@@ -53,6 +55,9 @@ export class Guard<Subject, Fallback> {
       graceMs: abortGrace ?? (this.action.policy.renewed ? DEFAULT_LEASE_MS : undefined),
     };
     this.bodyNeed = bodyNeedOf(this.action.keys.placeholders);
+    this.hashesBody = this.action.keys.placeholders.some(
+      ({ source, isFingerprinted }) => source === 'body' && isFingerprinted,
+    );
     this.#proceeds = onUnavailable === 'proceed';
   }
 
@@ -101,12 +106,28 @@ export class Guard<Subject, Fallback> {
     const observer = { responseEnded: stopWaiting, clientLeft: stopWaiting };
     exchange.observe(observer);
     try {
-      return await this.acquire(keys, policy, binding, visit);
+      return await this.acquire(this.#withKeysAsSent(keys, binding), policy, binding, visit);
     } catch (error) {
       if (error === DROP) return DROP;
       throw error;
     } finally {
       exchange.forget(observer);
+    }
+  }
+
+  /**
+   * A schema or a pipe may add a value that is new each time, so identical requests also lock the body
+   * as it was sent. The converted body's keys stay, as they join spellings, and 0.1 locks only them.
+   */
+  #withKeysAsSent(keys: string[], binding: Binding<Subject, Fallback>): string[] {
+    const body = this.hashesBody ? binding.originalBody : undefined;
+    if (body === undefined) return keys;
+    const asSent = Object.create(binding.subject as object, { body: { value: body } }) as Subject;
+    try {
+      return [...new Set([...keys, ...(this.action.keysFor([asSent]) as string[])])];
+    } catch {
+      // The key names a field that only the converted body has.
+      return keys;
     }
   }
 

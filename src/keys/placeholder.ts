@@ -32,6 +32,7 @@ export class Placeholder<Input> {
   readonly list: string;
   /** Whether its text is a hash, which does not show the value. */
   readonly isHashed: boolean;
+  readonly isFingerprinted: boolean;
   readonly #root: (input: Input) => unknown;
   readonly #headers: (input: Input) => Headers;
   readonly #reading: Reading<Input>;
@@ -48,6 +49,7 @@ export class Placeholder<Input> {
     if (steps.length === 0) this.#checkWholeSource(filterNames);
     this.steps = source === 'headers' ? this.#headerSteps(steps) : steps;
     this.isHashed = filterNames.some((name) => HASHING_FILTERS.has(name));
+    this.isFingerprinted = filterNames.includes('fingerprint');
     const toLastEach = steps.slice(0, steps.findLastIndex(({ type }) => type === 'each') + 1);
     this.list = toLastEach.length > 0 ? JSON.stringify([first, toLastEach]) : '';
     this.#root = sources[source]!;

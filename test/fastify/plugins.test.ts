@@ -9,6 +9,7 @@ import { expect } from 'chai';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { z, type ZodType } from 'zod';
 import { idempotent, lockAction, lockRoutes } from '../../src/adapters/fastify/index.js';
+import { fingerprint } from '../../src/keys/fingerprint.js';
 import { rawRequest } from '../http/support/site.js';
 import { verdicts } from '../idempotency/support.js';
 import { gate } from '../support/wait.js';
@@ -169,6 +170,18 @@ describe('values that a schema has converted, on Fastify', () => {
     app.post('/', { schema, preHandler: idempotent(locker, { scope: 'shop' }) }, async () => ({}));
     const form = { body: 'sku=a', headers: { 'content-type': type } };
     expect(await verdicts(site, form, form)).to.eql(['ran 200', 'replayed 200']);
+  });
+
+  it("give a lock the key of the body as it was sent, beside the converted one's", async () => {
+    const { app, site, locker } = newSite();
+    useZod(app);
+    const schema = { body: z.object({ id: z.string().default(() => crypto.randomUUID()) }) };
+    const preHandler = lockAction(locker, { key: '<body|fingerprint>' });
+    app.post('/', { schema, preHandler }, async ({ body, lock }) => ({ body, keys: lock!.keys }));
+    const keyOf = (body: unknown) => `RedisLock:${fingerprint(body, 'the body')}`;
+    const { body, keys } = (await site.send('/', { body: { sku: 'a' } })).body;
+    expect(keys).to.have.members([keyOf({ sku: 'a' }), keyOf(body)]);
+    expect((await site.send('/', { body })).body.keys).to.eql([keyOf(body)]);
   });
 
   it('are not in the key of a preValidation hook', async () => {

@@ -49,7 +49,7 @@ onEachPlatform('the key of a route', (newSiteWith, { name }) => {
     expect(body).to.eql(['03', '1', '2', 'a@b:4', 'page:1']);
   });
 
-  it('is the fingerprint of the DTO that a pipe has made of the body', async () => {
+  it('is the fingerprint of the DTO that a pipe has made of the body, and of the body as sent', async () => {
     class Dto {
       constructor(readonly id: unknown) {}
     }
@@ -57,8 +57,8 @@ onEachPlatform('the key of a route', (newSiteWith, { name }) => {
     const toDto = pipe(({ id }: Dto) => new Dto(new Dto(id)));
     serve(site, [LockAction({ key: '<body|fingerprint>' })], [CurrentLock(), Body(toDto)], keysOf);
     for (const body of [{ id: 1 }, { id: 1, junk: true }, { id: 2 }]) {
-      const expected = fingerprint({ id: { id: body.id } }, 'the body');
-      expect((await site.send('/', { body })).body).to.eql([expected]);
+      const expected = [{ id: { id: body.id } }, body].map((each) => fingerprint(each, 'the body'));
+      expect((await site.send('/', { body })).body).to.have.members(expected);
     }
   });
 

@@ -62,7 +62,7 @@ export function lockAction(
   handler?: Handler,
 ): HookOrHandler {
   const guard = lockActionGuard(locker, sources, options, handler);
-  return withSetUp(mount(guard, handler, applyTables), false);
+  return withSetUp(mount(guard, handler, applyTables), guard.hashesBody);
 }
 
 /** A plugin that locks each request by the first rule that matches it. */

@@ -22,7 +22,7 @@ interface Attempt {
 /** What differs between the guards of a route. */
 export type Steps<Fallback> = Pick<
   Binding<NestRequest, Fallback>,
-  'subject' | 'run' | 'fallback' | 'refuse'
+  'subject' | 'originalBody' | 'run' | 'fallback' | 'refuse'
 >;
 
 const calls = new WeakMap<object, RouteCall>();

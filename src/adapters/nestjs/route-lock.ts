@@ -12,8 +12,6 @@ import { Stop } from './stop.js';
 
 export type RouteOptions = MethodOptions & HttpOnlyOptions;
 
-const FINGERPRINT = /\|\s*fingerprint/;
-
 /**
  * One `@LockAction` on an HTTP route. It wraps the handler itself, because an interceptor would see
  * neither what the pipes make of the key nor a handler that works on after a timeout.
@@ -30,12 +28,13 @@ export function routeLock(method: DecoratedMethod, options: RouteOptions, inner:
     const attempt = call.startAttempt(run);
     const guard = compile(call.engine);
     const hashed = guard.action.keys.placeholders
-      .filter(({ label }) => FINGERPRINT.test(label))
+      .filter(({ isFingerprinted }) => isFingerprinted)
       .map(({ source }) => source);
     const parameters = routeParameters(self.constructor, method);
     const methodCall = { method: inner, self, args: args.slice(0, -1), lockArg: method.lockArg };
     const steps: Steps<MethodFallback> = {
       subject: pipedRequest(call.request, parameters, args, hashed),
+      originalBody: call.request.body,
       run(isLocked) {
         if (attempt.isReplaced) throw new Stop();
         if (isLocked) attempt.work = watch.request.works.at(-1);
