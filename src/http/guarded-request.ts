@@ -57,10 +57,12 @@ export class GuardedRequest {
     return visit;
   }
 
-  /** Takes `work` out, for an attempt that a retry replaces. */
-  detach(work: RequestWork): void {
-    this.works.splice(this.works.indexOf(work), 1);
-    work.detach();
+  /** Returns a function that takes out the work that starts from now on, when a retry replaces it. */
+  checkpoint(): () => void {
+    const count = this.works.length;
+    return () => {
+      for (const work of this.works.splice(count).reverse()) work.detach();
+    };
   }
 
   /** Tells the lockers that the request has ended, if all of its work has. */

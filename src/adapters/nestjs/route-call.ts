@@ -6,7 +6,6 @@ import { configError } from '../../errors.js';
 import type { Binding } from '../../http/binding.js';
 import { isThenable } from '../../http/guarded-request.js';
 import type { NodeBinding } from '../../http/node/node-binding.js';
-import type { RequestWork } from '../../http/request-work.js';
 import { withLockAt, type Instance, type Method } from '../../action/method.js';
 import type { DecoratedMethod } from './decorated-method.js';
 import { watchResponse, type NestRequest, type NestResponse } from './platform.js';
@@ -16,7 +15,7 @@ import { Stop } from './stop.js';
 interface Attempt {
   /** Nothing listens to an attempt once a retry has begun, which may happen during its wait. */
   isReplaced: boolean;
-  work?: RequestWork | undefined;
+  readonly detach: () => void;
 }
 
 /** What differs between the guards of a route. */
@@ -83,9 +82,9 @@ export class RouteCall {
       const [innermost, earlier] = [...this.#attempts].at(-1)!;
       this.#attempts.delete(innermost);
       earlier.isReplaced = true;
-      if (earlier.work) this.watch.request.detach(earlier.work);
+      earlier.detach();
     }
-    const attempt = { isReplaced: false };
+    const attempt = { isReplaced: false, detach: this.watch.request.checkpoint() };
     this.#attempts.set(id, attempt);
     return attempt;
   }

@@ -35,9 +35,8 @@ export function routeLock(method: DecoratedMethod, options: RouteOptions, inner:
     const steps: Steps<MethodFallback> = {
       subject: pipedRequest(call.request, parameters, args, hashed),
       originalBody: call.request.body,
-      run(isLocked) {
+      run() {
         if (attempt.isReplaced) throw new Stop();
-        if (isLocked) attempt.work = watch.request.works.at(-1);
         return watch.track(() => next.apply(self, args), false);
       },
       fallback: (fallback, error) =>
