@@ -58,7 +58,7 @@ export class GuardedRequest {
   }
 
   /** Returns a function that takes out the work that starts from now on, when a retry replaces it. */
-  checkpoint(): () => void {
+  startAttempt(): () => void {
     const count = this.works.length;
     return () => {
       for (const work of this.works.splice(count).reverse()) work.detach();

@@ -84,7 +84,7 @@ export class RouteCall {
       earlier.isReplaced = true;
       earlier.detach();
     }
-    const attempt = { isReplaced: false, detach: this.watch.request.checkpoint() };
+    const attempt = { isReplaced: false, detach: this.watch.request.startAttempt() };
     this.#attempts.set(id, attempt);
     return attempt;
   }
