@@ -72,7 +72,9 @@ describe('a fetch handler', () => {
       new Response(error.code);
     const handler = lockAction(locker, { key: 'k', fallback }, (sent: Request) => showLock(sent));
     await locker.lock('k');
-    expect([handler.length, await (await handler(request())).text()]).to.eql([2, 'LOCK_BUSY']);
+    expect(handler.length).to.equal(2);
+    for (const rest of [[], [{}], [{}, {}]] as [][])
+      expect(await (await handler(request(), ...rest)).text()).to.equal('LOCK_BUSY');
   });
 
   it('keeps its clone of the request alive, without which some releases of Node cancel the body', async () => {

@@ -71,8 +71,9 @@ class HandlerBinding extends FetchBinding implements Binding<Call, Handler> {
   }
 
   async fallback(fallback: Handler, error: LockError): Promise<unknown> {
+    const [request, context] = this.subject.args;
     try {
-      return await this.request.track(() => fallback(...this.subject.args, error));
+      return await this.request.track(() => fallback(request, context, error));
     } finally {
       void this.finish(false);
     }

@@ -24,7 +24,9 @@ type ForArgs<Options, Args extends unknown[]> = {
 };
 /** A server passes a second argument, also to a handler that does not name it. */
 type Fallback<Args extends unknown[]> = (
-  ...args: [...(Args extends [unknown] ? [...Args, context: unknown] : Args), error: LockError]
+  request: Args[0],
+  context: Args extends [unknown] ? unknown : Args[1],
+  error: LockError,
 ) => Response | Promise<Response>;
 
 /**
