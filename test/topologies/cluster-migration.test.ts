@@ -8,12 +8,10 @@ import type { RedisCluster } from '../support/cluster.js';
 import { describeWithRedis } from '../support/redis-server.js';
 import { until } from '../support/wait.js';
 import { IOREDIS, untilListening, untilNoLocks, useCluster, useLockers } from './shared.js';
-import { expectExclusionWhile, expectOneRun, repeatWhile } from './workload.js';
+import { expectExclusionWhile, expectOneRun, PERSISTENT, repeatWhile } from './workload.js';
 
 const MIGRATIONS = 6;
 const LONE_READERS = 16;
-/** By default ioredis gives a script with two keys up once a slot has been open for half a second. */
-const PERSISTENT = { maxRedirections: 10_000, retryDelayOnTryAgain: 10 };
 const GENERATIONS = Number(process.env.GENERATIONS ?? 3);
 
 describeWithRedis('a Cluster that migrates a slot', function () {

@@ -5,7 +5,7 @@ import { manualsUserWorks } from './acl.js';
 import { servesEveryKind, useEndpoint } from './endpoint.js';
 import { exerciseRunOnce } from './records.js';
 import { exerciseEveryKind, useLockers } from './shared.js';
-import { expectExclusionWhile } from './workload.js';
+import { expectExclusionWhile, PERSISTENT } from './workload.js';
 
 /** Call in a suite. What every supported server must do. Its INFO must match `version`. */
 export function isSupported(binary: string, version: RegExp) {
@@ -22,7 +22,8 @@ export function isSupported(binary: string, version: RegExp) {
     const cluster = await RedisCluster.start({ binary });
     try {
       const admins = cluster.nodes.map((node) => node.client());
-      const lockers = [open(cluster.client()), open(cluster.client())];
+      const connect = () => open(cluster.client(PERSISTENT), { redisTimeout: 10_000 });
+      const lockers = [connect(), connect()];
       await exerciseEveryKind(lockers[0]!, lockers[1]!, admins);
       await exerciseRunOnce(lockers, admins);
       await expectExclusionWhile(lockers, '{hot}', (progress) =>

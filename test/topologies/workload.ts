@@ -5,6 +5,8 @@ import { KINDS, keysOf, type Kind } from '../faults/kinds.js';
 import { until } from '../support/wait.js';
 
 const CALLERS_PER_LOCKER = 2;
+/** By default ioredis gives a script with two keys up once a slot has been open for half a second. */
+export const PERSISTENT = { maxRedirections: 10_000, retryDelayOnTryAgain: 10 };
 
 /** Readers and writers meet on one key. */
 function keysFor(kind: Kind, stem: string) {
