@@ -56,26 +56,24 @@ describeWithRedis('three Node processes and a JVM under random faults', function
 describeWithRedis('three Node processes with one thing broken', function () {
   this.timeout(BUILD_TIMEOUT_MS);
 
-  async function keysByRule(broken: Breakage) {
-    const { examples } = await runChaos({
+  async function keysCaught(broken: Breakage) {
+    const { keysByRule } = await runChaos({
       seed: SEED,
       broken,
       hasRandomFaults: false,
       isDone: () => true,
     });
-    const keysOf = (wanted: string) =>
-      examples.filter(({ rule }) => rule === wanted).map(({ evidence }) => evidence.key);
-    return { overlaps: keysOf('overlap'), stuck: keysOf('stuck') };
+    return { overlaps: keysByRule.overlap ?? [], stuck: keysByRule.stuck ?? [] };
   }
 
   it('are caught when an adapter releases as soon as its response closes', async () => {
-    const { overlaps } = await keysByRule('adapter');
+    const { overlaps } = await keysCaught('adapter');
     expect(overlaps).not.to.be.empty;
     for (const key of overlaps) expect(key).to.match(/:http-|^[0-9a-f]{64}$/);
   });
 
   it('are caught when a paused process loses its keys, and a dead one keeps them', async () => {
-    const { overlaps, stuck } = await keysByRule('sign of life');
+    const { overlaps, stuck } = await keysCaught('sign of life');
     expect(overlaps).to.satisfy((keys: string[]) => keys.some((key) => key.includes('of-paused')));
     expect(stuck).to.include('1:of-dead:plain');
   });

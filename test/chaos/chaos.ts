@@ -44,12 +44,14 @@ export async function runChaos({ isDone, roundMs = 8000, ...given }: Plan) {
     const progress: Progress = { rounds: 0, acquisitions: 0, violations: 0 };
     const violations = new Tally();
     const examples: Violation[] = [];
+    const keysByRule: Partial<Record<Violation['rule'], string[]>> = {};
     do {
       const result = await playRound(rig, seed, ++progress.rounds, roundMs);
       progress.acquisitions += result.acquisitions;
       progress.violations += result.violations.length;
       for (const violation of result.violations) {
         violations.add(violation.rule);
+        (keysByRule[violation.rule] ??= []).push((violation.evidence as { key: string }).key);
         if (violations.counts[violation.rule]! <= EXAMPLES_PER_RULE) examples.push(violation);
       }
     } while (!isDone({ ...progress, outcomes: rig.recorder.outcomes.counts }));
@@ -64,6 +66,7 @@ export async function runChaos({ isDone, roundMs = 8000, ...given }: Plan) {
       violations: violations.counts,
       takeoversMs,
       examples,
+      keysByRule,
     };
   } finally {
     // A worker that crashed fails its own clean-up with the error that is already on its way.
