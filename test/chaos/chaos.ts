@@ -28,6 +28,7 @@ const USUAL: Setup = {
   seed: 1,
   topology: 'server',
   bulkCallers: 8,
+  wideClients: 24,
   broken: undefined,
   hasRandomFaults: true,
   // One second is promised. A machine that is loaded by other work needs more.

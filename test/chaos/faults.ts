@@ -1,7 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type { FaultProxy } from '../support/proxy.js';
 import { now } from './history.js';
-import { HTTP_ARENAS } from './http-workload.js';
 import type { NodeWorker } from './node-worker.js';
 import { drawOnceKey, ONCE_ARENAS, redisKeyOf } from './once-workload.js';
 import { Random } from './random.js';
@@ -42,8 +41,8 @@ const REDIS_FAULTS: Record<string, Fault> = {
     for (const { eraseData } of shards) eraseData();
     await Promise.all(shards.map(({ server }) => server.launch()));
   },
-  'keys deleted': async ({ shards, recorder }, random, round) => {
-    const keys = [...ARENAS, ...ONCE_ARENAS, ...HTTP_ARENAS].map((arena) =>
+  'keys deleted': async ({ shards, recorder, clients }, random, round) => {
+    const keys = [...ARENAS, ...ONCE_ARENAS, ...clients.arenas].map((arena) =>
       'via' in arena
         ? redisKeyOf(arena, drawOnceKey(random, round, arena))
         : drawKey(random, round, arena),

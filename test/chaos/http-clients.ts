@@ -2,7 +2,7 @@ import { Agent } from 'node:http';
 import { setTimeout as pause } from 'node:timers/promises';
 import { digestOf, now, type Recorder } from './history.js';
 import { LOOK_MS } from './holder.js';
-import { drawErrand, HTTP_ARENAS, pathOf, type Errand } from './http-workload.js';
+import { drawErrand, pathOf, type Errand, type httpArenas } from './http-workload.js';
 import type { NodeWorker } from './node-worker.js';
 import { redisKeyOf } from './once-workload.js';
 import { post } from './post.js';
@@ -11,7 +11,7 @@ import { Random } from './random.js';
 const ATTEMPTS = 3;
 const EXPECTED = ['LOCK_BUSY', 'LOCK_UNAVAILABLE', 'IDEMPOTENCY_OUTCOME_UNKNOWN'];
 
-type Arena = (typeof HTTP_ARENAS)[number];
+type Arena = ReturnType<typeof httpArenas>[number];
 
 /** Clients that leave at random, and then send the same request to another process. */
 export class HttpClients {
@@ -23,12 +23,13 @@ export class HttpClients {
     readonly nodes: NodeWorker[],
     readonly seed: number,
     readonly recorder: Recorder,
+    readonly arenas: Arena[],
   ) {}
 
   start(round: number) {
     this.#isRunning = true;
     this.#callers = Promise.all(
-      HTTP_ARENAS.flatMap((arena) =>
+      this.arenas.flatMap((arena) =>
         Array.from({ length: arena.callers }, (_, caller) =>
           this.#keepAsking(round, arena, caller),
         ),

@@ -6,12 +6,12 @@ import type { Arena, Order } from './workload.js';
 const EXCLUSIVE: Arena['uses'] = ['plain', 'plain', 'fenced', 'several'];
 
 /** Their callers are clients, which spread their requests over all the Node processes. */
-export const HTTP_ARENAS: (Arena | OnceArena)[] = [
+export const httpArenas = (wideClients: number): (Arena | OnceArena)[] => [
   { name: 'http-hot', pace: 'hot', keys: 4, callers: 10, uses: EXCLUSIVE },
   { name: 'http-rw', pace: 'hot', keys: 3, callers: 6, uses: ['read', 'read', 'write'] },
   { name: 'http-permits', pace: 'hot', keys: 1, callers: 6, uses: ['permits'] },
   { name: 'http-slow', pace: 'slow', keys: 3, callers: 5, uses: EXCLUSIVE },
-  { name: 'http-wide', pace: 'wide', keys: 200, callers: 24, uses: ['plain'] },
+  { name: 'http-wide', pace: 'wide', keys: 8 * wideClients, callers: wideClients, uses: ['plain'] },
   { name: 'request', via: 'idempotent', keys: 30, callers: 8, workMs: 100, pauseMs: 30 },
   {
     name: 'slow-request',

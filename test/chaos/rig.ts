@@ -4,6 +4,7 @@ import { FaultProxy } from '../support/proxy.js';
 import { NO_GREETING, Twemproxy } from '../support/twemproxy.js';
 import { Recorder } from './history.js';
 import { HttpClients } from './http-clients.js';
+import { httpArenas } from './http-workload.js';
 import { JavaWorker } from './java-worker.js';
 import { NodeWorker } from './node-worker.js';
 import type { Breakage } from './sabotage.js';
@@ -18,6 +19,8 @@ export interface Setup {
   topology: Topology;
   /** In each Node process. Many make more acquisitions, and leave less CPU to the contended keys. */
   bulkCallers: number;
+  /** HTTP clients that spread over many keys, and so decide the share of HTTP. */
+  wideClients: number;
   broken: Breakage | undefined;
   /** Without them, a round is only one kill and one pause, and there is no JVM. */
   hasRandomFaults: boolean;
@@ -80,6 +83,6 @@ export async function startRig(setup: Setup, cleanUps: (() => unknown)[]) {
     ...nodes.map((node) => node.launch()),
   ]);
   const workers = java ? [...nodes, java] : nodes;
-  const clients = new HttpClients(nodes, seed, recorder);
+  const clients = new HttpClients(nodes, seed, recorder, httpArenas(setup.wideClients));
   return { setup, topology, clients, recorder, shards, twemproxy, proxies, nodes, jvm, workers };
 }

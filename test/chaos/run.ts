@@ -11,7 +11,8 @@ const { values } = parseArgs({
     seeds: { type: 'string', default: '1' },
     seconds: { type: 'string', default: '420' },
     'round-seconds': { type: 'string', default: '20' },
-    'bulk-callers': { type: 'string', default: '40' },
+    'bulk-callers': { type: 'string', default: '8' },
+    'wide-clients': { type: 'string', default: '240' },
     'allowance-ms': { type: 'string', default: '1000' },
     twemproxy: { type: 'boolean', default: false },
     broken: { type: 'boolean', default: false },
@@ -27,6 +28,7 @@ function wholeNumber(option: string, text: string) {
 const allSeconds = wholeNumber('seconds', values.seconds);
 const roundMs = 1000 * wholeNumber('round-seconds', values['round-seconds']);
 const bulkCallers = wholeNumber('bulk-callers', values['bulk-callers']);
+const wideClients = wholeNumber('wide-clients', values['wide-clients']);
 const allowanceMs = wholeNumber('allowance-ms', values['allowance-ms']);
 const seeds = values.seeds.split(',').map((seed) => wholeNumber('seeds', seed));
 
@@ -48,6 +50,7 @@ for (const [index, seed] of seeds.entries()) {
     seed,
     roundMs,
     bulkCallers,
+    wideClients,
     allowanceMs,
     topology: values.twemproxy ? 'twemproxy' : 'server',
     broken: values.broken ? 'store' : undefined,
