@@ -63,8 +63,10 @@ export class Recording {
     this.#isDecided = true;
     if (this.#mayHaveWorked(status) && this.#retention.keeps(status, hasStarted)) {
       const response = this.#wholeResponse(status);
-      const stored = response ? toRecord(response, this.#acceptEncoding) : toMarker(status);
-      void lock.replaceWith({ ...stored, retentionMs: this.#retention.ms });
+      const { size, data, marker } = response
+        ? toRecord(response, this.#acceptEncoding)
+        : toMarker(status);
+      void lock.replaceWith({ status, size, data, marker, retentionMs: this.#retention.ms });
     } else if (lock.isReleased && lock.isOutcomeOpen) {
       // The key says that the outcome is unknown, and this late response frees it.
       void lock.replaceWith(undefined);

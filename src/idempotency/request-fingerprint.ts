@@ -18,7 +18,9 @@ const MULTIPART =
  * URL as it was sent, so that a retry has the same fingerprint on every framework.
  */
 export function requestFingerprint(request: Request, target: string, body: unknown): string {
-  const [path, search = ''] = target.split(/\?(.*)/s);
+  const at = target.indexOf('?');
+  const path = at < 0 ? target : target.slice(0, at);
+  const search = at < 0 ? '' : target.slice(at + 1);
   const parts = [request.method, path, sortedQuery(search), ...parsedBody(request, body)];
   return fingerprint(parts, 'the request');
 }
@@ -28,6 +30,7 @@ export function requestFingerprint(request: Request, target: string, body: unkno
  * Such a query therefore counts as its text, with the escapes as they were sent.
  */
 function sortedQuery(search: string): string | [string, string][] {
+  if (search === '') return [];
   const withoutOwn = search.replace(REPLACEMENT_CHARACTER, '-');
   const isLossy = [...new URLSearchParams(withoutOwn)].join().includes('\uFFFD');
   const query = new URLSearchParams(isLossy ? search.replaceAll('%', '%25') : search);

@@ -1,6 +1,7 @@
 // A response as the `data` of a record. This is a stored format: see docs/redis.md.
 import { isUtf8 } from 'node:buffer';
 import type { Replay } from '../http/admission.js';
+import { noHeaders } from '../http/capture.js';
 import type { HeaderChanges } from '../http/exchange.js';
 import type { WorkRecord } from '../stores/store.js';
 import { hasFixedEncoding, inAcceptedEncoding } from './content-encoding.js';
@@ -11,7 +12,7 @@ interface Head {
   readonly headers?: HeaderChanges;
   readonly body?: 'utf8' | 'base64';
   /** The first request got the Content-Encoding without accepting it, so every retry gets it too. */
-  readonly fixedEncoding?: true;
+  readonly fixedEncoding?: true | undefined;
 }
 
 /** A cookie may be a session of its own, and the others describe one transmission only. */
@@ -24,12 +25,13 @@ type Stored = Omit<WorkRecord, 'retentionMs'>;
 
 /** `acceptEncoding` is the header of the request that got this response. */
 export function toRecord({ status, headers, body }: Replay, acceptEncoding?: string): Stored {
-  const kept = Object.entries(headers).filter(([name]) => !NOT_STORED.has(name));
+  const kept = noHeaders();
+  for (const name in headers) if (!NOT_STORED.has(name)) kept[name] = headers[name]!;
   const head: Head = {
     status,
-    headers: Object.fromEntries(kept),
+    headers: kept,
     body: isUtf8(body) ? 'utf8' : 'base64',
-    ...(hasFixedEncoding(headers, acceptEncoding) && { fixedEncoding: true }),
+    fixedEncoding: hasFixedEncoding(headers, acceptEncoding) || undefined,
   };
   const data = `${JSON.stringify(head)}\n${body.toString(head.body)}`;
   return { status, size: body.length, data, marker: toMarker(status).data };

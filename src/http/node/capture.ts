@@ -184,13 +184,17 @@ function keepCompressor(res: ServerResponse): (() => void) | undefined {
 
 /** A copy, because Node adds to a header's list in place. */
 function headersOf(holder: HeaderHolder): Map<string, string | string[]> {
-  return new Map(Object.entries(holder.getHeaders()).map(([name, value]) => [name, toText(value)]));
+  const all = holder.getHeaders();
+  const copy = new Map<string, string | string[]>();
+  for (const name in all) copy.set(name, toText(all[name]));
+  return copy;
 }
 
 function withGiven<Headers extends Map<string, unknown>>(
   headers: Headers,
   given: unknown,
 ): Headers {
+  if (!given) return headers;
   const passed = new Map<string, unknown[]>();
   for (const [name, value] of headerEntries(given)) {
     passed.set(name, (passed.get(name) ?? []).concat(value));
