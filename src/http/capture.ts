@@ -27,8 +27,8 @@ export const BODY_HEADERS: readonly string[] = [
 export const COMPRESSION_MS = 1000;
 
 /**
- * It has no prototype, so any name is a header's. Its users fill it in loops, and not through lists of
- * entries. With the short cuts for a plain key and no query, first idempotent requests gain about 10%.
+ * An object without a prototype, so that a header can have any name. Filling it in a loop is faster
+ * than `Object.fromEntries`: with the short cut in `findAccident`, by 10% of an idempotent request.
  */
 export function noHeaders(): HeaderChanges {
   return Object.create(null) as HeaderChanges;
