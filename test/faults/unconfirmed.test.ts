@@ -1,4 +1,5 @@
 // Commands that may have run, or that run in another order than they were sent in.
+import { execFileSync } from 'node:child_process';
 import { expect } from 'chai';
 import type { Command, Redis } from 'ioredis';
 import type { Locker } from '../../src/index.js';
@@ -80,6 +81,22 @@ describeWithRedis('an unconfirmed command', () => {
       expect(hasRunAgain).to.be.false;
     });
   }
+
+  it('a grant that is read after a stall is not used if the process was taken for dead', async () => {
+    const locker = open(server.url, { watchdogTimeout: PERIOD_MS });
+    await loadScripts(locker);
+    // After this round trip no other call is on its way, so the acquire is written at once.
+    await locker.inspect('order');
+    const granted = locker.tryLock('order');
+    // All of this blocks the event loop. It does what a cut and another process would do meanwhile.
+    const cli = (...command: string[]) =>
+      execFileSync('redis-cli', ['-h', server.host, '-p', `${server.port}`, ...command]).toString();
+    cli('client', 'kill', 'type', 'pubsub');
+    cli('blpop', 'nothing', `${(1.2 * PERIOD_MS) / 1000}`);
+    expect(cli('del', 'RedisLock:order').trim(), 'had been granted').to.equal('1');
+    cli('hset', 'RedisLock:order', 'rival:1', '1');
+    expect(await granted).to.be.null;
+  });
 
   it('an acquire is undone if its reply is lost, and Redis turns the reconnect away', async () => {
     await admin.acl('SETUSER', 'shop', 'on', '>secret', '~*', '&*', '+@all');

@@ -93,7 +93,15 @@ export class Acquirer {
     return this.#send(attempt, Math.min(realNow() - attempt.startedAt, mostMs));
   }
 
+  /** A process that wakes from a stall may read a grant before it learns that it looked dead. */
   #granted(attempt: Attempt, grant: Grant, socket: unknown): Outcome | Promise<Outcome> {
+    if (!attempt.heartbeat?.isOverdue) return this.#accept(attempt, grant, socket);
+    return this.#briefly(attempt.heartbeat.catchUp(), realNow(), BEAT_SHARE).then(() =>
+      this.#accept(attempt, grant, socket),
+    );
+  }
+
+  #accept(attempt: Attempt, grant: Grant, socket: unknown): Outcome | Promise<Outcome> {
     const { claim, heartbeat, startedAt } = attempt;
     if (heartbeat?.isSuspect) {
       // The id has fallen under suspicion meanwhile, so the key could be taken from under it.

@@ -26,6 +26,10 @@ export class Deadline {
     return this.#at < Infinity;
   }
 
+  get hasPassed(): boolean {
+    return realNow() >= this.#at;
+  }
+
   /** `beatAt` is a `realNow()` no later than the beat's run in Redis. */
   set(beatAt: number): void {
     this.clear();
@@ -40,7 +44,7 @@ export class Deadline {
   }
 
   check(isCutOff = false): void {
-    if (realNow() < this.#at || (this.#isSubscribed() && !isCutOff)) return;
+    if (!this.hasPassed || (this.#isSubscribed() && !isCutOff)) return;
     this.clear();
     this.#onMissed();
   }

@@ -55,6 +55,18 @@ export class Heartbeat implements Lifeline {
     this.#deadline = new Deadline(periodMs, () => this.#subscription.isOpen, this.#suspect);
   }
 
+  /** True after a stall of the process, until a beat tells whether its subscription has lasted. */
+  get isOverdue(): boolean {
+    return this.#deadline.hasPassed;
+  }
+
+  /** Resolves when it is no longer overdue, or a beat has failed. It never rejects. */
+  async catchUp(): Promise<void> {
+    await this.beatNow();
+    // That beat may have left before the stall.
+    if (this.isOverdue) await this.beatNow();
+  }
+
   /** Call for each claim that gets the id. It reads no clock, as it is on every lock's path. */
   use(): this {
     this.#isUsed = true;
