@@ -95,7 +95,7 @@ async function playRound(rig: Rig, seed: number, round: number, roundMs: number)
   await Promise.all(shards.map((shard) => shard.empty()));
   const holds = recorder.holds.splice(0);
   const wipes = recorder.wipes.splice(0);
-  const verdict = check(holds, wipes);
+  const verdict = check(holds, wipes, recorder.cuts.splice(0));
   const once = checkOnce({
     runs: recorder.runs.splice(0),
     replays: recorder.replays.splice(0),

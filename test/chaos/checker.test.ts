@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { check } from './checker.js';
-import type { Hold, Wipe } from './history.js';
+import type { Cut, Hold, Wipe } from './history.js';
 
 const READ = { kind: 'read' } as const;
 const PERMIT = { kind: 'permits', permits: 2 } as const;
@@ -135,4 +135,22 @@ describe('the checker', () => {
       expect(judge(holds, wipes)).to.deep.equal({ rules: [], excused: { [excuse]: 1 } });
     });
   }
+});
+
+describe('the chaos checker, on a holder that stalls', () => {
+  const stall = { from: 1000, to: 2000 };
+  const cut = (from: number, client = 'a') => [{ client, from, to: from }];
+  const overlaps = (first: Hold, cuts: Cut[]) =>
+    check([first, hold('b', 1900, 1950)], [], cuts).violations.length;
+
+  it('excuses its overlap if its subscription was cut meanwhile', () => {
+    expect(overlaps(hold('a', 900, 2005, { stall }), cut(1200))).to.equal(0);
+  });
+
+  it('excuses neither a stall nor a cut alone, nor a holder that is not told when it wakes', () => {
+    for (const cuts of [[], cut(1200, 'b'), cut(100), cut(1950)])
+      expect(overlaps(hold('a', 900, 2005, { stall }), cuts)).to.equal(1);
+    expect(overlaps(hold('a', 900, 2005), cut(1200))).to.equal(1);
+    expect(overlaps(hold('a', 900, 3000, { stall }), cut(1200))).to.equal(1);
+  });
 });

@@ -1,4 +1,7 @@
-import { Tally, type Hold, type Violation, type Wipe } from './history.js';
+import { Tally, type Cut, type Hold, type Violation, type Wipe } from './history.js';
+
+/** How long a process needs to subscribe again after a cut, or to notice one after a stall. */
+const REACTION_MS = 250;
 
 interface Verdict {
   violations: Violation[];
@@ -10,16 +13,18 @@ interface Verdict {
 /**
  * Checks that holders who were not told of a loss never overlap, and that fencing tokens rise.
  *
- * The one excuse is a wipe, of which no holder can know at once. It covers only a holder that
+ * One excuse is a wipe, of which no holder can know at once. It covers only a holder that
  * asked before it, only from then on, and only if that holder stopped within one lease of it.
  * A deletion covers one holder per field that it removed, in that field's process. A data loss
- * covers one set of holders that could have had the key together.
+ * covers one set of holders that could have had the key together. The other excuse is a holder that
+ * stalled while its subscription was cut, and so looked dead. Neither of those alone excuses it.
  */
-export function check(holds: Hold[], wipes: Wipe[]) {
+export function check(holds: Hold[], wipes: Wipe[], cuts: Cut[] = []) {
   const verdict: Verdict = { violations: [], excused: new Tally(), changesOfProcess: 0 };
+  const stalls = deathLikeStalls(holds, cuts);
   for (const [key, ofKey] of byKey(holds)) {
     const wipesOfKey = wipes.filter((wipe) => wipe.cause === 'data loss' || wipe.key === key);
-    checkOverlaps(key, ofKey, wipesOfKey, verdict);
+    checkOverlaps(key, ofKey, wipesOfKey, stalls, verdict);
     checkTokens(key, ofKey, wipesOfKey, verdict);
   }
   return verdict;
@@ -35,14 +40,18 @@ function byKey(holds: Hold[]) {
   return keys;
 }
 
-function checkOverlaps(key: string, holds: Hold[], wipes: Wipe[], verdict: Verdict) {
+function checkOverlaps(key: string, holds: Hold[], wipes: Wipe[], stalls: Cut[], verdict: Verdict) {
   let present: Hold[] = [];
   for (const [index, hold] of holds.entries()) {
     if (index > 0 && holds[index - 1]!.client !== hold.client) verdict.changesOfProcess++;
     present = [...present.filter(({ until }) => until > hold.from), hold];
     if (fitTogether(present)) continue;
 
-    let rest = present;
+    let rest = present.filter((each) => !lookedDead(each, stalls, hold.from));
+    if (fitTogether(rest)) {
+      verdict.excused.add('overlap after a stall with a cut');
+      continue;
+    }
     const excuse = wipes.find((wipe) => {
       const victims = victimsOf(wipe, rest, hold.from);
       rest = rest.filter((each) => !victims.includes(each));
@@ -51,6 +60,28 @@ function checkOverlaps(key: string, holds: Hold[], wipes: Wipe[], verdict: Verdi
     if (excuse) verdict.excused.add(`overlap after ${excuse.cause}`);
     else verdict.violations.push({ rule: 'overlap', evidence: { key, holds: present, wipes } });
   }
+}
+
+/** The stalls in which, or just before which, the process had its subscription cut. */
+function deathLikeStalls(holds: Hold[], cuts: Cut[]): Cut[] {
+  return holds.flatMap(({ client, stall }) => {
+    const cut = cuts.find(
+      (each) =>
+        each.client === client &&
+        stall &&
+        each.from <= stall.to &&
+        each.to >= stall.from - REACTION_MS,
+    );
+    return cut ? [{ client, from: Math.max(cut.from, stall!.from), to: stall!.to }] : [];
+  });
+}
+
+/** It covers a holder that asked before its process woke, and that stopped soon after. */
+function lookedDead({ client, askedAt, until }: Hold, stalls: Cut[], at: number) {
+  return stalls.some(
+    ({ from, to, client: stalled }) =>
+      stalled === client && from <= at && askedAt < to && until <= to + REACTION_MS,
+  );
 }
 
 function checkTokens(key: string, holds: Hold[], wipes: Wipe[], verdict: Verdict) {

@@ -66,26 +66,38 @@ const TWEMPROXY_FAULTS: Record<string, Fault> = {
   },
 };
 
-function onProxy(start: (proxy: FaultProxy) => unknown): Fault {
-  return async ({ proxies }, random) => {
+function onProxy(start: (proxy: FaultProxy) => unknown, isCut = false): Fault {
+  return async ({ proxies, nodes, recorder }, random) => {
     const proxy = random.pick(proxies);
+    const from = now();
     start(proxy);
     await pause(lengthOf(random));
     proxy.heal();
+    const client = nodes[proxies.indexOf(proxy)]?.client;
+    if (isCut && client) recorder.cuts.push({ client, from, to: now() });
+  };
+}
+
+/** Notes the cut, because a process that stalls meanwhile cannot be told from a dead one. */
+function cutAll(cut: (proxy: FaultProxy) => unknown): Fault {
+  return ({ proxies, nodes, recorder }) => {
+    const from = now();
+    proxies.forEach(cut);
+    for (const { client } of nodes) recorder.cuts.push({ client, from, to: now() });
   };
 }
 
 const NETWORK_FAULTS: Record<string, Fault> = {
-  'connections cut': ({ proxies }) => proxies.forEach((proxy) => proxy.cut()),
+  'connections cut': cutAll((proxy) => proxy.cut()),
   'replies dropped': ({ proxies }) => proxies.forEach((proxy) => void proxy.dropNextReply()),
-  'connections refused': onProxy((proxy) => proxy.refuse()),
+  'connections refused': onProxy((proxy) => proxy.refuse(), true),
   'replies delayed': onProxy((proxy) => proxy.holdReplies()),
   'commands delayed': onProxy((proxy) => proxy.holdRequests()),
   'network slow': onProxy((proxy) => (proxy.delayMs = 30)),
 };
 
 const CHANNEL_FAULTS: Record<string, Fault> = {
-  'subscribers cut': ({ proxies }) => proxies.forEach((proxy) => proxy.cutSubscribers()),
+  'subscribers cut': cutAll((proxy) => proxy.cutSubscribers()),
   'messages dropped': onProxy((proxy) => proxy.dropMessages()),
 };
 

@@ -11,6 +11,11 @@ export function digestOf(content: unknown) {
   return createHash('sha1').update(JSON.stringify(content)).digest('hex');
 }
 
+export interface Span {
+  from: number;
+  to: number;
+}
+
 /** One granted lock. Its holder had every reason to trust it from `from` to `until`. */
 export interface Hold {
   /** In its owner id: the `instance` of a Node process, or the UUID of the JVM. */
@@ -30,6 +35,8 @@ export interface Hold {
    * Below `from` if it was told at first sight.
    */
   until: number;
+  /** The longest time in which its process was paused or blocked, if there was one. */
+  stall?: Span;
   /** Whether `until` includes a cooldown. */
   cooled?: boolean;
   /** Java's unlock found its own field, which proves that nothing had removed it. */
@@ -72,10 +79,14 @@ export interface Replay extends Answer {
 export type Unknown = Omit<Replay, 'id' | 'digest'>;
 
 /** State that a fault removed from Redis, at some moment from `from` to `to`. */
-export type Wipe = { from: number; to: number } & (
-  | { cause: 'deletion'; key: string; /** Of the hash, as it was deleted. */ fields: string[] }
-  | { cause: 'data loss' }
-);
+export type Wipe = Span &
+  (
+    | { cause: 'deletion'; key: string; /** Of the hash, as it was deleted. */ fields: string[] }
+    | { cause: 'data loss' }
+  );
+
+/** A fault closed the subscriptions of the Node process `client`. */
+export type Cut = Span & { client: string };
 
 export interface Violation {
   rule: 'overlap' | 'token' | 'orphan' | 'stuck' | 'repeat' | 'replay';
@@ -102,6 +113,7 @@ export class Recorder {
   readonly replays: Replay[] = [];
   readonly unknowns: Unknown[] = [];
   readonly wipes: Wipe[] = [];
+  readonly cuts: Cut[] = [];
   readonly killed: string[] = [];
   /** From each kill to the next grant of a key that its process held. This list is kept. */
   readonly takeoversMs: number[] = [];

@@ -4,6 +4,8 @@ import { now, Tally, type Hold } from './history.js';
 import { leaseOf, traitsOf, type Order } from './workload.js';
 
 export const LOOK_MS = 5;
+/** Below this, a process is told of a cut before anyone can take it for dead. */
+const STALL_MS = 100;
 
 /** Works under locks in one application process, and writes down what it held and when. */
 export class Holder {
@@ -63,6 +65,9 @@ export class Holder {
       // The clock first: a pause between the two must not lengthen the hold.
       const at = now();
       if (this.isTold(lock)) return false;
+      const from = hold.until || hold.from;
+      if (at - from > STALL_MS && at - from > (hold.stall ? hold.stall.to - hold.stall.from : 0))
+        hold.stall = { from, to: at };
       hold.until = at;
       return true;
     };
