@@ -21,12 +21,6 @@ export const BODY_HEADERS: readonly string[] = [
 ];
 
 /**
- * Compression works on another thread, and is stopped when its client leaves. A capture gives it this
- * long to finish, so that the retry can have the whole response.
- */
-export const COMPRESSION_MS = 1000;
-
-/**
  * An object without a prototype, so that a header can have any name. Filling it in a loop is faster
  * than `Object.fromEntries`: with the short cut in `findAccident`, by 10% of an idempotent request.
  */

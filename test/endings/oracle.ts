@@ -159,10 +159,9 @@ function isSeenWhole(cell: Cell, first: Answer) {
   return cell.client === 'stays' && first.isComplete && !breaksOff(cell);
 }
 
-/** Whether compression after the guard may never give up the rest of a body whose client has left. */
-function mayLoseBytes({ stack, after, client }: Cell) {
-  // A web stream is read on for a short time only, which a loaded machine can use up.
-  return stack === 'fetch' && after === 'compression' && client !== 'stays';
+/** A web body that nobody reads is given up after a period. On a loaded machine, a short one can end first. */
+function mayLoseBytes({ stack, after, client, period }: Cell) {
+  return stack === 'fetch' && after === 'compression' && client !== 'stays' && period === 'short';
 }
 
 /** Undefined where the client saw no outcome, and either verdict is fair. */

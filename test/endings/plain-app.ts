@@ -6,13 +6,14 @@ import { STACKS } from './stacks/index.js';
 import type { Plan } from './stacks/stack.js';
 import { Work } from './work.js';
 
-/** Serves one guarded route with no neighbours, mounted as middleware where the stack has that. */
+/** Serves one guarded route as middleware where the stack has that. `after` is its only neighbour. */
 export async function servePlainApp(
   stack: Cell['stack'],
   parts: Pick<Plan, 'locker' | 'guards' | 'handle' | 'onClose'>,
+  after: Cell['after'] = 'nothing',
 ) {
   const mount = /^(nest|fetch)/.test(stack) ? 'wrapper' : 'middleware';
-  const cell: Cell = { ...PLAIN_CELL, stack, mount };
+  const cell: Cell = { ...PLAIN_CELL, stack, mount, after };
   // Only a session asks whether the key is held.
   const listener = await STACKS[stack]({
     ...parts,

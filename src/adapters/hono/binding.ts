@@ -2,11 +2,11 @@ import type { Context, Next } from 'hono';
 import type { LockError } from '../../errors.js';
 import type { Replay } from '../../http/admission.js';
 import type { Binding, BodyNeed } from '../../http/binding.js';
-import { COMPRESSION_MS, outranksStored, type ResponseCapture } from '../../http/capture.js';
+import { outranksStored, type ResponseCapture } from '../../http/capture.js';
+import { withinCompressionTime } from '../../http/compression-time.js';
 import type { Guard } from '../../http/guard.js';
 import { NodeExchange } from '../../http/node/node-exchange.js';
 import { serve } from '../../http/serve.js';
-import { within } from '../../http/web/body.js';
 import { WebCapture } from '../../http/web/capture.js';
 import { cloneOf } from '../../http/web/clone.js';
 import { loadBody } from '../../http/web/request.js';
@@ -177,7 +177,7 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     }
     if (stream && !copy?.isWhole)
       return exchange.followSource(stream, !!copy && copy.wantedBytes < 0);
-    if (copy) void this.request.track(() => within(COMPRESSION_MS, copy.done));
+    if (copy) void this.request.track(() => withinCompressionTime(copy.done));
     exchange.answerMade();
   }
 

@@ -1,8 +1,8 @@
 import type { ServerResponse } from 'node:http';
-import { later } from '../../support/real-time.js';
 import { setMethod } from '../../support/methods.js';
-import { BodyCopy, COMPRESSION_MS, headerChanges, withBodyHeaders } from '../capture.js';
+import { BodyCopy, headerChanges, withBodyHeaders } from '../capture.js';
 import type { HeaderMap, ResponseCapture } from '../capture.js';
+import { afterCompressionTime } from '../compression-time.js';
 import type { Ending, HeaderChanges } from '../exchange.js';
 import { beforeEachSend, holdResponse } from './hold.js';
 import { headerEntries, type Method, type Methods } from './response.js';
@@ -87,7 +87,7 @@ export class NodeCapture implements ResponseCapture {
     if (!free || ending !== 'complete' || !this.#wantsMore) return void free?.();
     return new Promise<void>((resolve) => {
       this.#onFlushed = resolve;
-      later(COMPRESSION_MS, resolve);
+      afterCompressionTime(resolve);
     }).then(free);
   }
 
@@ -166,7 +166,7 @@ export class NodeCapture implements ResponseCapture {
       this.#res.hasHeader('content-encoding') || this.#head?.has('content-encoding');
     if (!isEncoded || !this.#wantsMore || this.#liftHold) return;
     this.#liftHold = holdResponse(this.#res);
-    later(COMPRESSION_MS, this.#liftHold);
+    afterCompressionTime(this.#liftHold);
     this.#freeCompressor = keepCompressor(this.#res);
   }
 }

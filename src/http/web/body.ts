@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
-import { afterThisTurn, later, stopTimer } from '../../support/real-time.js';
-import { byteLength, COMPRESSION_MS } from '../capture.js';
+import { afterThisTurn, later } from '../../support/real-time.js';
+import { byteLength } from '../capture.js';
+import { withinCompressionTime } from '../compression-time.js';
 import type { Ending } from '../exchange.js';
 import { givenBody } from './response.js';
 
@@ -161,7 +162,7 @@ class FollowedBody {
 
   async #cancel(reason: unknown): Promise<void> {
     this.#isCancelled = true;
-    if (this.#isEncoded) await within(COMPRESSION_MS, this.#readWanted());
+    if (this.#isEncoded) await withinCompressionTime(this.#readWanted());
     const isStarved = this.#mayHaveJob && this.#isWaiting;
     if (!this.#isOver) for (const observer of this.#observers) observer.cutOff?.(isStarved);
     this.#isOver = true;
@@ -177,13 +178,4 @@ class FollowedBody {
 
 async function end(observers: BodyObserver[], ending: Ending): Promise<void> {
   for (const waited of observers.map((observer) => observer.ended(ending))) await waited;
-}
-
-/** Resolves when `work` has settled, or after `ms`. */
-export function within(ms: number, work: Promise<void>): Promise<void> {
-  return new Promise((resolve) => {
-    const timer = later(ms, resolve);
-    const done = (): void => resolve(stopTimer(timer));
-    work.then(done, done);
-  });
 }
