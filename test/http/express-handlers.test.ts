@@ -279,6 +279,20 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
         await locker.lock('7');
         expect((await site.send('/a/7')).status).to.equal(429);
       });
+
+      // A Router cannot mount an application in the way that the app does.
+      if (place === 'a sub-application') continue;
+      it(`locks a handler in ${place}, when both are in a Router that is mounted twice`, async () => {
+        const { app, site, locker } = newSite();
+        const router = make.Router();
+        mount(router as never);
+        router.use(lockRoutes(locker, rules));
+        app.use('/v1', router).use('/v2', make.Router().use('/:shop', router));
+        expect((await site.send('/v2/north/a/7')).body).to.eql(['RedisLock:7']);
+        await site.expectAllReleased();
+        await locker.lock('7');
+        expect((await site.send('/v1/a/7')).status).to.equal(429);
+      });
     }
 
     it('stays relative to its mount, and leaves the handler its own parameters', async () => {
@@ -308,6 +322,26 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
         app.use(lockRoutes(locker, [{ path: '/a/:id', key: '<user.id>' }]));
         app.post('/a/:id', showLock);
         expect((await site.send('/a/7')).body).to.eql(['RedisLock:ann']);
+        await site.expectAllReleased(1);
+      });
+
+      it(`waits for authentication that is ${how}, after a rewrite of the URL`, async () => {
+        const { app, site, locker } = newSite();
+        app.use((req, _res, next) => ((req.url = '/a/7'), next()));
+        mount(app);
+        app.use(lockRoutes(locker, [{ path: '/a/:id', key: '<user.id>' }]));
+        app.post('/a/:id', showLock);
+        expect((await site.send('/old')).body).to.eql(['RedisLock:ann']);
+        await site.expectAllReleased(1);
+      });
+
+      it(`waits for authentication that is ${how}, in a Router that has no handler`, async () => {
+        const { app, site, locker } = newSite();
+        const guards = make.Router();
+        mount(guards as never);
+        guards.use(lockRoutes(locker, [{ path: '/a/:id', key: '<user.id>' }]));
+        app.use('/api', guards).post('/api/a/:id', showLock);
+        expect((await site.send('/api/a/7')).body).to.eql(['RedisLock:ann']);
         await site.expectAllReleased(1);
       });
     }

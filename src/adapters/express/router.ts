@@ -24,10 +24,14 @@ export interface Route {
   readonly methods: Record<string, boolean>;
 }
 
-/** A layer that a request has reached. `path` is the request's, as the layer's router sees it. */
-export interface Position {
+/** A layer in the list of its router or route. */
+export interface Place {
   readonly layer: Layer;
   readonly stack: Layer[];
+}
+
+/** A layer that a request has reached. `path` is the request's, as the layer's router sees it. */
+export interface Position extends Place {
   readonly route: Route | undefined;
   readonly method: string;
   readonly path: string;
@@ -52,6 +56,17 @@ export function markAsGuard<Guard extends object>(middleware: Guard): Guard {
 export function stackOf(app: Application): Layer[] {
   const router = ('lazyrouter' in app ? (app as { _router?: unknown })._router : app.router) ?? {};
   return (router as { stack?: Layer[] }).stack ?? [];
+}
+
+/** On Express 4, the layers before this index prepare the request. */
+export function firstOwnIndex(stack: Layer[]): number {
+  return stack.findIndex(({ name }) => name === 'expressInit') + 1;
+}
+
+/** A new layer that matches the same paths as `layer`. */
+export function withHandle(layer: Layer, value: object): Layer {
+  const handle = { value, configurable: true, enumerable: true, writable: true };
+  return Object.create(layer, { handle }) as Layer;
 }
 
 /** False for an error handler, and for one of reqlock's guards. */
@@ -99,10 +114,6 @@ function hasLaterRoute({ layer, stack, method, path }: Position): boolean {
   const found = stack.findIndex((_, index) => fits(index));
   latestFound.set(stack, found);
   return found !== -1;
-}
-
-export function layersAfter({ layer, stack }: Pick<Position, 'layer' | 'stack'>): Layer[] {
-  return stack.slice(stack.indexOf(layer) + 1).filter(servesRequests);
 }
 
 /**

@@ -2,8 +2,10 @@ import type { Application, NextFunction, Response } from 'express';
 import type { Match, RouteTable } from '../../http/routes/route-table.js';
 import { checkArguments, serveRequest, type Fallback, type Handler, type Req } from './binding.js';
 import { watchLayers, type Checkpoint } from './layers.js';
-import { isAtRoot, layersAfter, leadsToRoute, markAsGuard, pathBelow } from './router.js';
-import { servesRequests, stackOf, takesNoNext, type Layer, type Position } from './router.js';
+import { answersBefore } from './late-table.js';
+import { findInRouters } from './router-mounts.js';
+import { firstOwnIndex, markAsGuard, servesRequests, stackOf, withHandle } from './router.js';
+import type { Place, Position } from './router.js';
 
 type Table = RouteTable<Req, Fallback>;
 
@@ -50,49 +52,34 @@ export function tableMiddleware(table: Table): Handler {
     else next();
   };
 
-  function mounted(this: { mountpath: string }, _event: string, app: Application): void {
-    const stack = stackOf(app);
-    const own = { layer: stack.at(-1)!, stack };
-    markAsGuard(own.layer.handle);
-    // On Express 4, the layers up to this one prepare the request.
-    const first = stack.findIndex(({ name }) => name === 'expressInit') + 1;
-    if (!stack.slice(first).some(servesRequests)) return;
-    const paths = new WeakMap<Req, string>();
-    const notePath: Handler = (req, _res, next) => (paths.set(req, req.path), next());
+  /** Lets the table see the requests that are answered before its place in `app`. */
+  function applyEarly({ layer: own, stack }: Place, app: Application): void {
+    if (!stack.slice(firstOwnIndex(stack)).some(servesRequests)) return;
+    const appStack = stackOf(app);
+    const appBases = new WeakMap<Req, string>();
+    const noteBase: Handler = (req, _res, next) => (appBases.set(req, req.baseUrl), next());
     const start: Handler = (req, _res, next) => {
-      follow(req, (position) => answersBefore(position, layersAfter(own), paths.get(req)!));
+      follow(req, (position) => {
+        const path = req.baseUrl + (req.path === '/' ? '' : req.path);
+        return answersBefore(position, own, appStack, path.slice(appBases.get(req)?.length) || '/');
+      });
       next();
     };
-    app.use(markAsGuard(notePath) as never).use(this.mountpath, markAsGuard(start) as never);
-    stack.splice(first, 0, ...stack.splice(-2));
+    stack.splice(firstOwnIndex(stack), 0, withHandle(own, markAsGuard(start)));
+    app.use(markAsGuard(noteBase) as never);
+    appStack.splice(firstOwnIndex(appStack), 0, appStack.pop()!);
   }
 
+  function mounted(_event: string, app: Application): void {
+    const stack = stackOf(app);
+    const layer = stack.at(-1)!;
+    markAsGuard(layer.handle);
+    applyEarly({ layer, stack }, app);
+  }
+
+  findInRouters(lockRoutes, applyEarly);
   // `app.use` takes a function with these members for a sub-application, and tells it of the app.
   return markAsGuard(Object.assign(lockRoutes, { handle: lockRoutes, set() {}, emit: mounted }));
-}
-
-/**
- * Whether a function in front of the table answers the request. Authentication and parsers stand there
- * too, and must run first. So one that takes `next` counts only if nothing in `rest`, the layers after
- * the table, is meant for the request. `path` is the request's, as the application sees it.
- */
-function answersBefore(position: Position, rest: Layer[], path: string): boolean {
-  const { layer, route, method } = position;
-  if (layer.handle.length > 3 || (!route && !servesRequests(layer))) return false;
-  const isForMethod = (each: Layer): boolean => (each.method ?? method) === method;
-  if (route?.stack.some((each) => takesNoNext(each) && isForMethod(each))) return true;
-  // A function at the root, such as a page for 404, is meant for no request in particular.
-  const isMountedFor = (each: Layer, seen: string): boolean =>
-    !each.route && !isAtRoot(each) && pathBelow(each, seen) !== undefined;
-  const isMeant = (layers: Layer[], seen: string): boolean =>
-    layers.some((each) => leadsToRoute(each, method, seen) || isMountedFor(each, seen));
-  if (isMeant(rest, path)) return false;
-  // `app.all('*', authenticate)` may stand in front of a function at the root.
-  if (route)
-    return rest.length === 0 || !(route.methods._all || Object.keys(route.methods).length > 9);
-  const later = layersAfter(position);
-  if (isAtRoot(layer)) return rest.length === 0 && later.length === 0;
-  return !isMeant(later, position.path);
 }
 
 function apply(
