@@ -64,6 +64,7 @@ export class Acquisition {
   readonly #keepAlive: Watchdog | undefined;
   /** Whether any key of the current attempt has been granted or refused. */
   #hasReply = false;
+  #retriesLeft = 0;
 
   constructor(
     host: AcquisitionHost,
@@ -84,10 +85,10 @@ export class Acquisition {
   /** `onEnd` is called once none of its claims is on its way to the store. */
   async run(onEnd: (acquisition: Acquisition) => void): Promise<HeldKey[] | Refusal> {
     try {
-      for (let retries = this.policy.retryTimes; ; retries--) {
+      for (this.#retriesLeft = this.policy.retryTimes; ; this.#retriesLeft--) {
         const refusal = await this.#attempt();
         if (!refusal) return this.#taken;
-        if (refusal.final || retries === 0) return refusal;
+        if (refusal.final || this.#retriesLeft === 0) return refusal;
         await this.cancellation.sleep(this.policy.sleepMills);
       }
     } catch (error) {
@@ -179,7 +180,7 @@ export class Acquisition {
       minReplicas,
       outlivesProcess,
       waits: waitMs > 0,
-      waitsUntil: deadline,
+      waitsUntil: deadline + this.#retriesLeft * (waitMs + this.policy.sleepMills),
       longLeaseMs: this.policy.longLeaseMs,
       name,
       fingerprint: this.#question?.fingerprint,

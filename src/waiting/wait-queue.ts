@@ -128,8 +128,11 @@ export class WaitQueue {
     later(headStartMs + 1, () => this.#timer === timer && this.#state === 'yielding' && resume());
   }
 
+  /** In a backlog the first waiter is about to give up, so a writer's turn lasts for the last one. */
   #claimFor(waiter: Waiter): Promise<Outcome> {
-    return this.#store.acquire(waiter.options.newClaim());
+    const claim = waiter.options.newClaim();
+    const waitsUntil = Math.max(claim.waitsUntil ?? 0, this.#waiters.at(-1)!.options.deadline);
+    return this.#store.acquire({ ...claim, waitsUntil });
   }
 
   #ask(claimForFirst: (waiter: Waiter) => Promise<Outcome>, streak?: Streak): void {

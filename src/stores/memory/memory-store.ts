@@ -26,7 +26,7 @@ export class MemoryStore implements Store {
     const { key, kind, owner, fingerprint } = claim;
     const since = performance.now();
     const refusal = this.#refusalOf(claim) ?? this.#refusalForWriter(claim);
-    if (kind === 'write' && claim.waits) this.#noteTurn(claim, !refusal);
+    if (kind === 'write' && turnMsOf(claim) > 0) this.#noteTurn(claim, !refusal);
     if (refusal) return Promise.resolve(refusal);
     if (kind === 'once' && this.#records.isFull)
       return Promise.reject(new StoreError('refused', FULL));

@@ -34,6 +34,25 @@ export function writersTurn(instances: Instances) {
     expect(await here.tryLock('k', { ...READ, timeOut: 2500 })).to.equal(null);
   });
 
+  it('lasts while a later writer waits, though the first is about to give up', async () => {
+    const [here, there] = instances();
+    await here.lock('k', READ);
+    // The queue asks after a second, when its first waiter has little time left.
+    await startWaiting(there, 'k', { ...WRITE, timeOut: 1300 });
+    await startWaiting(there, 'k', WRITE);
+    expect(await here.tryLock('k', { ...READ, timeOut: 2500 })).to.equal(null);
+  });
+
+  it('is claimed by a writer that waits between its retries', async () => {
+    const [here, there] = instances();
+    const reader = await here.lock('k', READ);
+    const { granted } = await startWaiting(there, 'k', { ...WRITE, timeOut: 0, retryTimes: 150 });
+    expect(await canRead(here)).to.equal(false);
+    await reader.unlock();
+    await (await granted).unlock();
+    expect(await canRead(here)).to.equal(true);
+  });
+
   it('does not hold back a read that is nested in another', async () => {
     const [here, there] = instances();
     const { granted } = await here.withLock(
