@@ -4,7 +4,7 @@ import type { Lock } from '../lock.js';
 import { prefixOf, redisKeys, type Policy } from '../options/policy.js';
 import { KINDS } from '../stores/kinds.js';
 import { HOLD, ownerIds } from '../stores/owner.js';
-import type { Claim, Grant, Store } from '../stores/store.js';
+import { StoreError, type Claim, type Grant, type Store } from '../stores/store.js';
 import type { Engine } from './engine.js';
 import { HOLD_KINDS, holderIdOf, newSecret, readToken, writeToken } from './hold-token.js';
 import type { HoldTicket } from './hold-token.js';
@@ -75,7 +75,10 @@ function claimsOf(ticket: HoldTicket): Claim[] {
 /** The claim's grant with the lease that it has left, or null if its key has no such holder. */
 async function find(store: Store, claim: Claim): Promise<Grant | null> {
   const since = performance.now();
-  const found = await store.inspect(claim.key);
+  const found = await store.inspect(claim.key).catch((error: unknown) => {
+    // No hold can have a key that the ACL denies, so the token is forged and Redis is well.
+    if (!(error instanceof StoreError && error.reason === 'denied')) throw error;
+  });
   if (!found?.holders.some(({ owner }) => owner === claim.owner)) return null;
   // Each resumption is a new holder, so it gets a higher fencing token than the one before.
   const token = KINDS[claim.kind].hasToken ? await store.drawToken(claim) : undefined;

@@ -53,7 +53,11 @@ export class ResumedHold implements Lock {
     const starts = await Promise.all(renewals).catch((error: unknown) => {
       throw this.#label(fromStoreError(error));
     });
-    if (!starts.every((since) => since !== null)) throw this.#lose();
+    if (!starts.every((since) => since !== null)) {
+      // The other keys have just got a longer lease, and the token no longer resumes them.
+      if (starts.some((since) => since !== null)) await this.unlock();
+      throw this.#lose();
+    }
     this.#trustedUntil = Math.max(this.#trustedUntil, trustedUntil(Math.min(...starts), ms));
   }
 

@@ -174,8 +174,8 @@ export class StoreError extends Error {
   override readonly name = 'StoreError';
 
   constructor(
-    /** An outage, any other error as the answer, or a key that this kind cannot use. */
-    readonly reason: 'unreachable' | 'refused' | 'key',
+    /** An outage, a key that this kind cannot use, one that an ACL denies, or any other error. */
+    readonly reason: 'unreachable' | 'key' | 'denied' | 'refused',
     message: string,
     cause?: unknown,
     /** Whether it may pass by itself, so that a waiter should keep trying until its deadline. */

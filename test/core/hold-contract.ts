@@ -77,9 +77,16 @@ export function holdContract(store: () => LockerOptions) {
     const hold = (await there.resume(token))!;
     await here.forceUnlock('seat:A2');
     expect(await here.resume(token)).to.equal(null);
-    expect(await rejection(hold.extend(1000))).to.include({ code: 'LOCK_LOST' });
-    expect([hold.signal.aborted, await hold.unlock()]).to.eql([true, false]);
+    expect([await hold.unlock(), hold.signal.aborted]).to.eql([false, true]);
     expect(await leases()).to.eql([undefined, undefined, undefined]);
+  });
+
+  it('frees the rest when extend finds one of its keys gone', async () => {
+    const hold = (await there.resume(await here.hold(SEATS, MINUTE)))!;
+    await here.forceUnlock('seat:A2');
+    expect(await rejection(hold.extend(3_600_000))).to.include({ code: 'LOCK_LOST' });
+    expect(await leases()).to.eql([undefined, undefined, undefined]);
+    expect([hold.signal.aborted, await hold.unlock()]).to.eql([true, false]);
   });
 
   it('gives each resumption a higher fencing token', async () => {

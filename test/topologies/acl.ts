@@ -113,6 +113,16 @@ export function manualsUserWorks(binary: string) {
     expect(await denials([admin])).to.deep.equal([]);
   });
 
+  it('resumes nothing, and reports no outage, for a token that names a denied key', async () => {
+    const { server } = await startServer(BASIC, FOR_DEAD_HOLDERS);
+    const outages: unknown[] = [];
+    const locker = open(urlOfUser(server), SHOP).on('unavailable', (event) => outages.push(event));
+    const token = await locker.hold('seat', { expireTime: 60_000 });
+    const forged = Buffer.from(token, 'base64url').toString().replace('RedisLock', 'cart');
+    expect(await locker.resume(Buffer.from(forged).toString('base64url'))).to.equal(null);
+    expect([await (await locker.resume(token))!.unlock(), outages]).to.eql([true, []]);
+  });
+
   it("cannot touch the application's other keys and channels", async () => {
     const { server } = await startServer(BASIC, FOR_DEAD_HOLDERS, FOR_RECORDS);
     const user = server.client(USER);

@@ -4,6 +4,7 @@ import { StoreError } from '../store.js';
 const NOT_SERVING = /^(BUSY|LOADING|CLUSTERDOWN|MASTERDOWN)\b|^ERR max number of clients/;
 /** Redis serves, but cannot do this for the moment. */
 const TRANSIENT = /^(TRYAGAIN|NOREPLICAS|ASK)\b|non local key/;
+const KEY_DENIED = /^NOPERM .*\bkeys?\b/;
 /** A proxy has lost the server behind it, as twemproxy and Envoy word that. */
 const PROXY_FAILURE =
   /^ERR (Connection|Broken pipe|Host is|No route|\w+ timed out)|^(no )?upstream/;
@@ -30,6 +31,7 @@ export function fromErrorReply(
   if (text.includes('subscriber mode')) return new StoreError('refused', SUBSCRIBED, cause);
   const message = `Redis ${what}`;
   if (NOT_SERVING.test(text)) return new NotServingError('unreachable', message, cause);
+  if (KEY_DENIED.test(text)) return new StoreError('denied', message, cause);
   if (PROXY_FAILURE.test(text)) return new StoreError('unreachable', message, cause);
   return new StoreError('refused', message, cause, TRANSIENT.test(text));
 }
