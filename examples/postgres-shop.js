@@ -16,16 +16,26 @@ await migrate(pool);
 setInterval(() => sweep(pool).catch(console.error), 60_000).unref();
 
 async function inTransaction(work) {
-  const tx = await pool.connect();
+  const client = await pool.connect();
+  let isOpen = true;
+  const tx = {
+    async query(...args) {
+      if (!isOpen) throw new Error('The transaction has ended.'); // It would commit by itself.
+      return client.query(...args);
+    },
+  };
   try {
-    // A frozen process keeps its key until its transaction ends.
-    await tx.query("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'");
+    // A frozen process blocks its key in the table until its transaction ends.
+    await client.query("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'");
     const result = await work(tx);
-    await tx.query('COMMIT');
-    tx.release();
+    isOpen = false;
+    const { command } = await client.query('COMMIT');
+    if (command !== 'COMMIT') throw new Error('An SQL error was caught, so all was rolled back.');
+    client.release();
     return result;
   } catch (error) {
-    await tx.query('ROLLBACK').then(() => tx.release(), tx.release);
+    isOpen = false;
+    await client.query('ROLLBACK').then(() => client.release(), client.release);
     throw error;
   }
 }

@@ -133,7 +133,9 @@ function fieldsOf(object: object): [string, unknown][] {
     return [['name', object.name], ['message', object.message], ...fields];
   }
   const classes = classPrototypes(object);
-  if (classes.length === 0 || (fields.length > 0 && !classes.some(hasGetter))) return fields;
+  // pg's interval has a field for each unit that is not zero.
+  const showsData = fields.length > 0 || 'toPostgres' in object;
+  if (classes.length === 0 || (showsData && !classes.some(hasGetter))) return fields;
   throw new TypeError(
     `The result has an instance of ${object.constructor?.name || 'a class'}, which hides its data ` +
       'and has no toJSON. Return plain data.',

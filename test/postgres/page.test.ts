@@ -6,7 +6,7 @@ import sinon from 'sinon';
 import request from 'supertest';
 import { createLocker } from '../../src/index.js';
 import { commitOnce, migrate, sweep } from '../../src/postgres/index.js';
-import { rejection, until } from '../support/wait.js';
+import { gate, rejection, until } from '../support/wait.js';
 import { charge } from './support/charges.js';
 import { pageText, runSection } from './support/page.js';
 import { describeShop, expectRefusal } from './support/shop.js';
@@ -42,6 +42,34 @@ describeShop('docs/postgres.md', (shop) => {
       tx.query('SHOW idle_in_transaction_session_timeout'),
     );
     expect(Object.values(setting.rows[0])).to.eql(['30s']);
+  });
+
+  describe('has a set-up whose transaction', () => {
+    it('lets no work write after its rollback', async () => {
+      const [started, failed] = [gate(), gate()];
+      let late;
+      const batch = inTransaction((tx) => {
+        late = commitOnce(tx, 'a', async () => {
+          started.open();
+          await failed.opened;
+          return charge(tx, 'a');
+        });
+        return Promise.all([late, started.opened.then(() => Promise.reject(new Error('Busy')))]);
+      });
+      expect((await rejection(batch)).message).to.equal('Busy');
+      failed.open();
+      await rejection(late);
+      expect([await shop.charges(), await shop.countRecords()]).to.eql([[], 0]);
+    });
+
+    it('rejects when a swallowed SQL error has turned its COMMIT into a rollback', async () => {
+      const call = inTransaction(async (tx) => {
+        await commitOnce(tx, 'a', () => charge(tx, 'a'));
+        await tx.query('SELECT 1 / 0').catch(() => {});
+      });
+      expect((await rejection(call)).message).to.include('rolled back');
+      expect(await shop.charges()).to.eql([]);
+    });
   });
 
   it("grants all that the application's role needs", async () => {

@@ -30,6 +30,12 @@ describeShop('the keys and results of commitOnce', (shop) => {
     }
   });
 
+  it("keeps pg's intervals, also one of no length, which has no fields", async () => {
+    const select = "SELECT interval '1 day' AS some, interval '0' AS none";
+    const row = await shop.once('a', async (tx) => (await tx.query(select)).rows[0]);
+    expect(row).to.eql({ some: { days: 1 }, none: {} });
+  });
+
   for (const encoding of ['UTF8', 'LATIN1', 'SQL_ASCII']) {
     it(`keeps awkward text in a ${encoding} database`, async () => {
       const own = await new Shop().open(shop.server, `TEMPLATE template0 ENCODING '${encoding}'`);
