@@ -20,6 +20,9 @@ export const BODY_HEADERS: readonly string[] = [
   ...['etag', 'content-digest', 'repr-digest', 'digest', 'content-md5'],
 ];
 
+/** Earlier middleware and the handler both add to these. A record has only the handler's part. */
+const LIST_HEADERS: readonly string[] = ['link', 'server-timing'];
+
 /**
  * An object without a prototype, so that a header can have any name. Filling it in a loop is faster
  * than `Object.fromEntries`: with the short cut in `findAccident`, by 10% of an idempotent request.
@@ -32,7 +35,9 @@ export function headerChanges(before: HeaderMap, after: HeaderMap): HeaderChange
   const changes = noHeaders();
   for (const name of before.keys()) if (!after.has(name)) changes[name] = null;
   for (const [name, value] of after) {
-    if (String(value) !== before.get(name)?.toString()) changes[name] = value;
+    const earlier = before.get(name);
+    if (String(value) === earlier?.toString()) continue;
+    changes[name] = earlier && LIST_HEADERS.includes(name) ? addedTo(earlier, value) : value;
   }
   return changes;
 }
@@ -48,9 +53,27 @@ export function withBodyHeaders(own: HeaderChanges, head: HeaderMap): HeaderChan
   return headers;
 }
 
-/** CORS middleware has answered for the retry's origin, which may not be the first request's. */
-export function outranksStored(name: string): boolean {
-  return name.startsWith('access-control-');
+/** The value of a header in a replay. `fresh` is what earlier middleware has set for the retry. */
+export function replayedValue(
+  name: string,
+  stored: string | string[] | null,
+  fresh: string | string[] | undefined,
+): string | string[] | null {
+  if (fresh === undefined) return stored;
+  // CORS middleware has answered for the retry's origin, which may not be the first request's.
+  if (name.startsWith('access-control-')) return fresh;
+  if (stored === null || !LIST_HEADERS.includes(name)) return stored;
+  return asLine([fresh, addedTo(fresh, stored)].flat());
+}
+
+/** `value` without the items of `earlier` at its start. */
+function addedTo(earlier: string | string[], value: string | string[]): string {
+  const [start, line] = [`${asLine(earlier)},`, asLine(value)];
+  return line.startsWith(start) ? line.slice(start.length).trimStart() : line;
+}
+
+export function asLine(value: string | string[]): string {
+  return [value].flat().join(', ');
 }
 
 /** A copy of a body that is given up once it grows past `maxBytes`. */

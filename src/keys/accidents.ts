@@ -1,5 +1,6 @@
 // Finds the text that JavaScript makes of a missing value, as in `'user:' + undefined`. Every caller
 // with that accident has the same name for its record, and so would get another's result.
+import { unescape } from 'node:querystring';
 import { keyError } from '../errors.js';
 
 const CERTAIN = /undefined(?!\p{L})|\[object \w+\]|Invalid Date/u;
@@ -23,7 +24,7 @@ export function findAccident(text: string): string | undefined {
 
 /** For a scope, or the key of a record. `subject` names the text in the error. */
 export function refuseAccident(text: string, subject: string): string {
-  const word = findAccident(text);
+  const word = findAccident(text.includes('%') ? unescape(text) : text);
   if (word) throw keyError(`${subject} has "${word}" in the place of a value`);
   // A parser gives this one character for all bytes that it cannot decode, such as those of GBK.
   if (text.includes('\uFFFD')) throw keyError(`${subject} was not sent as UTF-8`);

@@ -16,8 +16,9 @@ const COLLECTIONS = new Set(['params', 'query', 'args']);
 /** The ends of the names of headers that carry a credential. Other tokens name a request or a device. */
 const SECRET_ENDINGS = [
   '(authorization|authentication|auth|cookie|password|secret|jwt|jwt-assertion)',
-  '(api|access|auth|secret|private|subscription|functions|master)-?key',
+  '(api|access|auth|secret|private|subscription|functions|master|rapidapi)-?key',
   '(api|access|auth|refresh|id|session|security|private|bearer|vault|csrf|xsrf)-?token',
+  '(secret|gitlab|github)-?token',
 ];
 const SECRET_HEADER = new RegExp(`(^|-)(${SECRET_ENDINGS.join('|')})$|^(x-)?token$`);
 const HASHING_FILTERS = new Set(['sha256', 'fingerprint']);

@@ -140,6 +140,18 @@ describe('idempotent on Hono', () => {
     });
   }
 
+  it('keeps the 429 of a handler that takes next, in front of a page for 404', async () => {
+    const { app, site, locker } = newSite();
+    const handler = (c: Context, _next: unknown) => c.text('Charged, then limited', 429);
+    app.use(idempotent(locker, { scope })).all('/any', handler).post('/below/*', handler);
+    app.mount('/mounted', () => new Response('', { status: 429 }));
+    app.all('*', (c) => c.text('Not found', 404));
+    for (const path of ['/any', '/below/1', '/mounted/1']) {
+      const send = async () => verdict(await post(site, { key: path, path }));
+      expect([await send(), await send()], path).to.eql(['ran 429', 'replayed 429']);
+    }
+  });
+
   it('passes a stream on as it comes, and has its record when its length is reached', async () => {
     const { app, site, locker } = newSite();
     const { body, controller } = openWebStream();

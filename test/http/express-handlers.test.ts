@@ -18,6 +18,7 @@ const takesNext = (req: Request, res: Response, _next: NextFunction) => showLock
 
 for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5': express5 })) {
   const make = express as typeof express5;
+  const EVERY_PATH = express === express4 ? '*' : '/*rest';
 
   describe(`the handlers after a lock, on ${name}`, () => {
     const newSite = useExpress(make);
@@ -64,6 +65,72 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
         });
       }
     }
+
+    const nodesTimeout = (_req: Request, res: Response, next: NextFunction) => {
+      res.setTimeout(20, () => next(new Error('Too slow')));
+      next();
+    };
+    for (const [title, limit, wrap] of [
+      [
+        'that an async function has left behind',
+        timeout('20ms'),
+        (f) => async (req, res) => f(req, res),
+      ],
+      ['after res.setTimeout has answered', nodesTimeout, (f) => f],
+    ]) {
+      it(`stay locked in a callback ${title}`, async () => {
+        const { app, site, locker } = newSite();
+        const entered = gate<Response>();
+        const handler = wrap((_req: Request, res: Response) => entered.open(res));
+        app.post('/', limit, lockAction(locker, { key: 'k' }), handler);
+        expect((await site.send()).status).to.be.oneOf([500, 503]);
+        expect(await site.isHeld()).to.be.true;
+        (await entered.opened).end();
+        await site.expectAllReleased();
+      });
+    }
+
+    it('are done with their own 503 when their promise settles', async () => {
+      const { app, site, locker } = newSite();
+      const unavailable = async (_req: Request, res: Response) => void res.sendStatus(503);
+      app.post('/', compression({ threshold: 0 }), lockAction(locker, { key: 'k' }), unavailable);
+      expect([(await site.send()).status, await site.isHeld()]).to.eql([503, false]);
+    });
+
+    it("stay locked until another library's promise settles", async () => {
+      const { app, site, locker } = newSite();
+      const work = gate();
+      class OtherPromise {
+        static race() {}
+        then = work.opened.then.bind(work.opened);
+      }
+      app.post(
+        '/',
+        lockAction(locker, { key: 'k' }),
+        (_req, res) => (res.end(), new OtherPromise()),
+      );
+      expect([(await site.send()).status, await site.isHeld()]).to.eql([200, true]);
+      work.open();
+      await site.expectAllReleased();
+    });
+
+    it('are done with the 503 of a later lock in a Router that they call', async () => {
+      const { app, site, locker } = newSite();
+      const inner = lockAction(locker, { key: 'busy', status: 503 });
+      const hidden = make.Router().post('/', inner, showLock);
+      app.use(lockAction(locker, { key: 'k' }), (req, res, next) => hidden(req, res, next));
+      app.post('/', showLock);
+      await locker.lock('busy');
+      expect([(await site.send()).status, await site.isHeld()]).to.eql([503, false]);
+    });
+
+    it("free an idempotency key after a validator's 400, in a Router's sub-application", async () => {
+      const { app, site, locker } = newSite();
+      const validate = (_req: Request, res: Response, _next: unknown) => void res.sendStatus(400);
+      const orders = make().post('/', validate, showLock);
+      app.use(idempotent(locker, { scope: 'shop' }), make.Router().use(orders));
+      expect(await verdicts(site, {}, {})).to.eql(['ran 400', 'ran 400']);
+    });
 
     it('are done with a 503 that they pass to next from a callback', async () => {
       const { app, site, locker } = newSite();
@@ -135,6 +202,8 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
       {
         'before one for all methods': (app, once, handler) =>
           app.route('/o').post(once, handler).all(showLock),
+        'in app.use, before a page for 404': (app, once, handler) =>
+          app.use('/o', once, handler).all(EVERY_PATH, showLock),
         'in app.use, before another route': (app, once, handler) =>
           app.use('/o', once, handler).use(make.Router().get('/health', showLock)),
       };
@@ -153,7 +222,7 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
       });
     }
 
-    it('do not start once a timeout has ended the lock', async () => {
+    it("stay locked in middleware's callback after a timeout, and start no handler", async () => {
       const { app, site, locker } = newSite();
       const waiting = gate<NextFunction>();
       let runs = 0;
@@ -167,8 +236,10 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
         () => void runs++,
       );
       expect((await site.send()).status).to.equal(503);
-      await site.expectAllReleased();
+      expect(await site.isHeld()).to.be.true;
       (await waiting.opened)();
+      await site.expectAllReleased();
+      await new Promise((resolve) => setImmediate(resolve));
       expect(runs).to.equal(0);
     });
 
@@ -292,6 +363,17 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
         await site.expectAllReleased();
         await locker.lock('7');
         expect((await site.send('/v1/a/7')).status).to.equal(429);
+      });
+    }
+
+    for (const [page, mount] of Object.entries({
+      'a wildcard route': (app: Express) => app.all(EVERY_PATH, showLock),
+      'a function on a path': (app: Express) => app.use('/a', showLock),
+    })) {
+      it(`locks a route that takes next, though ${page} follows the table`, async () => {
+        const { app, site, locker } = newSite();
+        mount(app.post('/a/:id', takesNext).use(lockRoutes(locker, rules)));
+        expect((await site.send('/a/7')).body).to.eql(['RedisLock:7']);
       });
     }
 

@@ -38,6 +38,14 @@ const suite: Suite = (newSite) => {
     await site.untilFree('second');
   });
 
+  it("is not suspected behind a socket's ETIMEDOUT", async () => {
+    const site = newSite();
+    const error = Object.assign(new Error('connect ETIMEDOUT'), { syscall: 'connect' });
+    const pass = (_ctx: Context, next: Next) => next();
+    site.serve(site.lock(), pass, () => Promise.reject(error));
+    expect([(await site.send()).status, await site.isHeld()]).to.eql([500, false]);
+  });
+
   it("is not suspected behind the first 503 of a route's only function", async () => {
     const site = newSite();
     site.app.router('', (routes) => {

@@ -124,6 +124,15 @@ onEachFramework('the route table', (newSite, framework) => {
     expect(site.ran).to.have.length(2);
   });
 
+  if (family === 'koa')
+    it("sees a rewrite through @koa/router's newRouterPath", async () => {
+      const site = newSite();
+      const rewrite = (ctx, next) => ((ctx.newRouterPath = '/new'), next());
+      site.app.use(site.table([{ path: '/new', key: 'k' }]), rewrite);
+      site.app.route('post', '/new', site.ok);
+      expect([await keyOf(site, '/old'), site.ran.length]).to.eql(['k', 1]);
+    });
+
   it('passes on a target that has no path', async () => {
     needs('routing after middleware');
     const site = newSite();

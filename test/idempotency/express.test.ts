@@ -21,6 +21,7 @@ const RESPONSES: Record<string, [(res: Response) => unknown, number, string]> = 
   redirect: [(res) => res.redirect(303, '/orders/1'), 303, '/orders/1'],
   empty: [(res) => res.sendStatus(204), 204, ''],
   file: [(res) => res.sendFile(FILE, { dotfiles: 'allow' }), 200, readFileSync(FILE, 'utf8')],
+  download: [(res) => res.download(FILE, 'résumé.ts', { dotfiles: 'allow' }), 200, 'RESPONSES'],
   thrown: [(res) => res.json(JSON.parse('')), 500, 'SyntaxError'],
 };
 
@@ -36,6 +37,21 @@ const suite: Suite = (newSite, { major }) => {
       expect(first.status, key).to.equal(status);
       expect(first.text, key).to.include(part);
       expectReplayOf(first, await post(site, attempt));
+    }
+  });
+
+  it('replays the headers that Express sets beneath a wrapper of its method', async () => {
+    const site = newSite();
+    const wrap = (_req: Request, res: Response, next: () => void) => {
+      for (const name of ['redirect', 'sendFile', 'download']) res[name] = res[name].bind(res);
+      next();
+    };
+    site.serve(wrap, idempotent(site), (req: Request, res: Response) =>
+      RESPONSES[String(req.query.kind)]![0](res),
+    );
+    for (const key of ['redirect', 'file', 'download']) {
+      const attempt = { key, path: `/?kind=${key}` };
+      expectReplayOf(await post(site, attempt), await post(site, attempt));
     }
   });
 

@@ -100,6 +100,16 @@ const suite: Suite = (newSite, { handle, major }) => {
     expect(refused).to.include({ status: 403, text: 'No', replayed: false });
   });
 
+  it('gives earlier middleware the text of a replay', async () => {
+    const site = newSite();
+    const outer = async (ctx: Context, next: Next) => {
+      await next();
+      ctx.body = (ctx.body as string).replace('tea', 'green tea');
+    };
+    site.serve(outer, idempotent(site), (ctx: Context) => (ctx.body = '<p>tea</p>'));
+    expectReplayOf(await post(site), await post(site));
+  });
+
   it('replays over HTTP/2', async () => {
     const site = serveOrders(newSite());
     const server = http2.createServer((await site.app.listener()) as never);

@@ -4,6 +4,7 @@ import express from 'express';
 import Fastify from 'fastify';
 import { Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
+import { timeout } from 'hono/timeout';
 import Koa from 'koa';
 import { createServer, type RequestListener } from 'node:http';
 import { once } from 'node:events';
@@ -13,10 +14,16 @@ import * as forFastify from '../../src/adapters/fastify/index.js';
 import * as forHono from '../../src/adapters/hono/index.js';
 import * as forKoa from '../../src/adapters/koa/index.js';
 import { createLocker, type Locker } from '../../src/index.js';
+import { gate } from '../support/wait.js';
 import { post } from './support.js';
 
 const options = { scope: 'organisation' };
 type Seen = { idempotency?: unknown };
+
+async function giveTokenOnKoa(ctx: Koa.Context, next: Koa.Next) {
+  await next();
+  if (ctx.get('x-user')) ctx.set('x-auth-token', ctx.get('x-user'));
+}
 
 /** In each, outer code gives a user `x-auth-token` on the way out, and the handler sets `x-order`. */
 const apps: Record<
@@ -25,10 +32,7 @@ const apps: Record<
 > = {
   Koa: (locker, seen) =>
     new Koa()
-      .use(async (ctx, next) => {
-        await next();
-        if (ctx.get('x-user')) ctx.set('x-auth-token', ctx.get('x-user'));
-      })
+      .use(giveTokenOnKoa)
       .use(forKoa.idempotent(locker, options))
       .use((ctx) => {
         seen.idempotency = ctx.state.idempotency;
@@ -36,6 +40,27 @@ const apps: Record<
         ctx.body = {};
       })
       .callback(),
+  "Koa, with a handler that writes to Node's response later": (locker, seen) =>
+    new Koa()
+      .use(giveTokenOnKoa)
+      .use(forKoa.idempotent(locker, options))
+      .use((ctx) => {
+        seen.idempotency = ctx.state.idempotency;
+        ctx.respond = false;
+        setImmediate(() => ctx.res.writeHead(200, { 'x-order': '7' }).end('{}'));
+      })
+      .callback(),
+  "an override of res.json in Express's app.response"(locker, seen) {
+    const app = express();
+    app.response.json = function (body) {
+      if (this.req.get('x-user')) this.set('x-auth-token', this.req.get('x-user'));
+      return express.response.json.call(this, body);
+    };
+    return app.post('/', forExpress.idempotent(locker, options), (_req, res) => {
+      seen.idempotency = res.locals.idempotency;
+      res.set('x-order', '7').json({});
+    });
+  },
   async "Fastify's onSend"(locker, seen) {
     const app = Fastify();
     app.addHook('onSend', async ({ headers }, reply) => {
@@ -107,6 +132,68 @@ describe('a header that outer code sets for one request', () => {
       } finally {
         server.close();
       }
+    });
+  }
+});
+
+describe("a header that outer code sets on its answer in the handler's place", () => {
+  const newLocker = () => createLocker({ store: 'memory' });
+  const turn = () => new Promise((resolve) => setImmediate(resolve));
+
+  for (const ends of ['after the answer', 'while outer middleware is at work']) {
+    it(`is not stored on Koa, if the handler ends ${ends}`, async () => {
+      const newWork = () => ({ ...gate(), started: gate() });
+      let work = newWork();
+      const app = new Koa()
+        .use(async (ctx, next) => {
+          await giveTokenOnKoa(ctx, next);
+          if (ends !== 'after the answer') await (work.open(), turn());
+        })
+        .use(async (ctx, next) => {
+          if (!ctx.get('x-user')) return next();
+          await Promise.race([next(), work.started.opened]);
+          Object.assign(ctx, { status: 202, body: 'later' });
+        })
+        .use(forKoa.idempotent(newLocker(), options))
+        .use(() => (work.started.open(), work.opened));
+      const server = app.listen(0, '127.0.0.1');
+      await once(server, 'listening');
+      const { port } = server.address() as AddressInfo;
+      try {
+        for (const key of ['first', 'second']) {
+          work = newWork();
+          await post(port, { key, headers: { 'x-user': 'ann' } });
+          work.open();
+          const { status, replayed, headers } = await post(port, { key });
+          expect([status, replayed]).to.eql([202, true]);
+          // In an application's first request, nothing shows that middleware has returned.
+          if (key === 'second' || ends === 'after the answer')
+            expect(headers).not.to.have.property('x-auth-token');
+        }
+      } finally {
+        server.close();
+      }
+    });
+  }
+
+  for (const form of ['middleware', 'wrapper']) {
+    it(`is not stored on Hono without Node's server, as ${form}`, async () => {
+      const work = gate();
+      const app = new Hono().use(async (c, next) => {
+        await next();
+        if (c.req.header('x-user')) c.header('x-auth-token', c.req.header('x-user'));
+      });
+      const send = (headers: object) =>
+        app.request('/', { method: 'POST', headers: { 'idempotency-key': 'k', ...headers } });
+      const slowForAnn = timeout(20);
+      app.use((c, next) => (c.req.header('x-user') ? slowForAnn(c, next) : next()));
+      const handler = (c) => work.opened.then(() => c.json({}));
+      if (form === 'wrapper') app.post('/', forHono.idempotent(newLocker(), options, handler));
+      else app.post('/', forHono.idempotent(newLocker(), options), handler);
+      expect((await send({ 'x-user': 'ann' })).headers.get('x-auth-token')).to.equal('ann');
+      work.open();
+      const retry = await send({});
+      expect([retry.status, retry.headers.get('x-auth-token')]).to.eql([504, null]);
     });
   }
 });

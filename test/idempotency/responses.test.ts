@@ -69,7 +69,7 @@ onEachFramework('the headers and the capture of a replay', (newSite, { handle })
     let requests = 0;
     const earlier = handle(({ res, next }) => {
       res.setHeader('X-Request-Id', ++requests).setHeader('X-Removed', 'yes');
-      res.setHeader('Link', ['<earlier>']);
+      res.setHeader('Link', [`<earlier-${requests}>`]);
       return next();
     });
     const handler = handle(({ res, reply }) => {
@@ -85,7 +85,7 @@ onEachFramework('the headers and the capture of a replay', (newSite, { handle })
       'idempotent-replayed': 'true',
       'x-request-id': '2',
       location: '/orders/1',
-      link: '<earlier>, <own>',
+      link: '<earlier-2>, <own>',
     });
     expect(headers).not.to.have.any.keys('set-cookie', 'x-removed');
     expect(headers.date).not.to.include('1970');

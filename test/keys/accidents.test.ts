@@ -41,6 +41,7 @@ describe('a name that was built from a missing value', () => {
   it('is refused as the scope or the key of idempotent, from every source', async () => {
     const attempts: [options: object, request: Request, message: string][] = [
       [{ scope: () => `user:${undefined}` }, {}, `the scope function's result has "undefined"`],
+      [{ scope: () => encodeURIComponent(`user:${null}`) }, {}, 'has "null"'],
       [{ key: async () => `${{}}:1` }, {}, `the key function's result has "[object Object]"`],
       [{ scope: '<user.id|lower>' }, { user: { id: 'NaN' } }, '<user.id|lower> has "NaN"'],
       [{ scope: '<user.id|sha256>' }, { user: { id: 'org:null' } }, 'has "null"'],

@@ -55,7 +55,7 @@ describe('a header in a key template', () => {
       ...['X-API-Key', 'api-key', 'apikey', 'x_api_key', 'x-goog-api-key', 'x-auth-token', 'token'],
       ...['x-access-token', 'private-token', 'x-amz-security-token', 'x-csrf-token'],
       ...['ocp-apim-subscription-key', 'cf-access-jwt-assertion', 'x-forwarded-authorization'],
-      ...['x-client-secret', 'x-session-token'],
+      ...['x-client-secret', 'x-session-token', 'x-gitlab-token', 'x-rapidapi-key'],
     ];
     for (const name of names) {
       expect(() => compile(['a', `<headers.${name}>`]), name).to.throw('Add |sha256');

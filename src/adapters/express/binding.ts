@@ -6,9 +6,10 @@ import type { Guard } from '../../http/guard.js';
 import type { NodeCapture } from '../../http/node/capture.js';
 import { NodeBinding } from '../../http/node/node-binding.js';
 import { serve } from '../../http/serve.js';
-import { setMethod } from '../../support/methods.js';
-import { trackStep, watchLayers } from './layers.js';
+import { watchLayers } from './layers.js';
 import { markAsGuard } from './router.js';
+import { trackHandler } from './steps.js';
+import { watchWrappedAnswers } from './wrapped-answers.js';
 
 /** A request whose path has no wildcard. */
 export type Req = Request<Record<string, string>>;
@@ -19,17 +20,6 @@ export type Fallback<In = Req, Out = Response> = (
   next: NextFunction,
   error: LockError,
 ) => unknown;
-
-const ANSWERS = [
-  'json',
-  'jsonp',
-  'send',
-  'sendStatus',
-  'sendFile',
-  'download',
-  'redirect',
-  'render',
-];
 
 export function middlewareFor(
   name: string,
@@ -74,20 +64,9 @@ class ExpressBinding extends NodeBinding implements Binding<Req, Fallback> {
     this.#handler = handler;
   }
 
-  /** Earlier middleware may have wrapped a method such as `res.json`, to set a header of its own there. */
   override capture(maxBytes: number, onWhole: () => void): NodeCapture {
     const capture = super.capture(maxBytes, onWhole);
-    const res = this.#res as unknown as Record<string, (...args: unknown[]) => unknown>;
-    let isHandedOver = false;
-    for (const name of ANSWERS) {
-      if (!Object.hasOwn(res, name)) continue;
-      const outer = res[name]!.bind(res);
-      setMethod(res, name, (...args) => {
-        if (!isHandedOver) capture.handOver();
-        isHandedOver = true;
-        return outer(...args);
-      });
-    }
+    watchWrappedAnswers(this.#res, capture);
     return capture;
   }
 
@@ -102,7 +81,7 @@ class ExpressBinding extends NodeBinding implements Binding<Req, Fallback> {
     if (!handler) return this.#next();
     const fail = (error: unknown): void => this.#next(toFailure(error));
     try {
-      const result = trackStep(this, (next) => handler(req, this.#res, next), this.#next, true);
+      const result = trackHandler(this, (next) => handler(req, this.#res, next), this.#next);
       if (result instanceof Promise) result.catch(fail);
     } catch (error) {
       fail(error);

@@ -1,5 +1,6 @@
 // Tells a handler that stands in front of a route table from middleware that belongs there.
-import { isAtRoot, leadsToRoute, pathBelow, servesRequests, takesNoNext } from './router.js';
+import { isAtRoot, leadsToRoute, pathBelow, servesRequests } from './router.js';
+import { takesNoNext, wildcardDepth } from './router.js';
 import type { Layer, Position, Route } from './router.js';
 
 /** A layer, and the request's path as that layer's router sees it. */
@@ -27,7 +28,12 @@ export function answersBefore(
   const isMeant = ([each, seen]: Ahead): boolean =>
     leadsToRoute(each, method, seen) ||
     (!each.route && !isAtRoot(each) && pathBelow(each, seen) !== undefined);
-  if (!rest || rest.some(isMeant)) return false;
+  if (!rest) return false;
+  // Beside a route for one method and path, a wildcard or a function on a path is such a page too.
+  const isExact = route && !isForAllMethods(route) && wildcardDepth(route) === Infinity;
+  const isRival = ([each, seen]: Ahead): boolean =>
+    wildcardDepth(each.route) === Infinity && leadsToRoute(each, method, seen);
+  if (rest.some(isExact ? isRival : isMeant)) return false;
   if (isRootFunction) return rest.length === 0;
   if (!route) return !layersAfter(layer, stack, path)?.some(isMeant);
   // `app.all('*', authenticate)` may stand in front of a function at the root.

@@ -1,11 +1,11 @@
 // Express gives middleware no way to learn when the handler after it has settled. So this file wraps
 // the functions in the routers of the application, once.
-import { isPromise } from 'node:util/types';
 import type { Application, NextFunction, Request, Response } from 'express';
-import { toFailure } from '../../http/binding.js';
 import { GuardedRequest } from '../../http/guarded-request.js';
 import { NodeBinding } from '../../http/node/node-binding.js';
-import { isHandler, stackOf, type Layer, type Position, type Route, type Step } from './router.js';
+import { isHandler, servesRequests, stackOf } from './router.js';
+import type { Layer, Position, Route, Step } from './router.js';
+import { callOnExpress4, trackHandler, trackMiddleware } from './steps.js';
 
 /** Is asked before each later function of a request. It may give middleware that has to run first. */
 export type Checkpoint = (position: Position) => Step | undefined;
@@ -21,6 +21,8 @@ interface Trail {
   route: Route | undefined;
   /** As the router of the current function sees it, before that takes off the function's own path. */
   path: string;
+  /** Of the latest middleware. It is done once another function starts, as in a router that it calls. */
+  middleware?: NodeBinding;
 }
 
 type Watched = Request & { [TRAIL]?: Trail };
@@ -99,34 +101,17 @@ function watch(layer: Layer, stack: Layer[], route?: Route): void {
     }
     if (!request) return handle.apply(self, args);
     const run = (ownNext: NextFunction): unknown => call(handle, self, args.with(-1, ownNext));
-    return trackStep(new NodeBinding(req, res), run, next, isHandler(position));
+    const binding = new NodeBinding(req, res);
+    if (args.length === 3) trail.middleware?.callbackEnded()?.();
+    if (isHandler(position)) return trackHandler(binding, run, next);
+    if (!servesRequests(layer)) return binding.track(() => run(next), false);
+    return trackMiddleware((trail.middleware = binding), run, next);
   }
   // A proxy has the function's arity and properties. A plain property passes by the accessor through
   // which express-async-errors would wrap it once more.
   const value = new Proxy(layer.handle, { apply });
   const handle = { value, configurable: true, enumerable: true, writable: true };
   Object.defineProperties(layer, { handle, [WATCHED]: { value: true } });
-}
-
-/** Calls `step` with a `next` that tells when a handler that takes a callback is done. */
-export function trackStep(
-  binding: NodeBinding,
-  step: (next: NextFunction) => unknown,
-  next: NextFunction,
-  isHandler: boolean,
-): unknown {
-  let hasPassedOn = false;
-  const ownNext: NextFunction = (signal?: unknown) => {
-    // As after a throw, Express closes a response that has begun, and never ends it.
-    const hasFailed = !hasPassedOn && signal instanceof Error;
-    if (hasFailed && binding.exchange.hasBegun) binding.exchange.expectNoEnd();
-    hasPassedOn = true;
-    // What it passes on to has to start before the lock ends.
-    const ended = binding.callbackEnded();
-    next(signal);
-    ended?.();
-  };
-  return binding.track(() => step(isHandler ? ownNext : next), isHandler);
 }
 
 function resume(
@@ -138,21 +123,4 @@ function resume(
 ): void {
   if (signal) next(signal);
   else (layer.handleRequest ?? layer.handle_request)!.call(layer, req, res, next);
-}
-
-/**
- * Express 4 ignores a result. A rejection that the lock has seen would be lost, so it goes to `next`,
- * unless a library has done that. Another thenable, such as a query, would be run by awaiting it.
- */
-function callOnExpress4(handle: Layer['handle'], self: unknown, args: unknown[]): unknown {
-  const next = args.at(-1) as NextFunction;
-  let hasPassedError = false;
-  const ownNext: NextFunction = (signal?: unknown) => {
-    hasPassedError ||= !!signal;
-    next(signal);
-  };
-  const result = handle.apply(self, args.with(-1, ownNext));
-  if (!isPromise(result)) return undefined;
-  result.catch((error: unknown) => hasPassedError || next(toFailure(error)));
-  return result;
 }

@@ -22,6 +22,7 @@ export interface Layer {
 export interface Route {
   readonly stack: Layer[];
   readonly methods: Record<string, boolean>;
+  readonly path: unknown;
 }
 
 /** A layer in the list of its router or route. */
@@ -79,6 +80,22 @@ export function takesNoNext({ handle }: Layer): boolean {
   return handle.length === 1 || handle.length === 2;
 }
 
+/** In a Router, a sub-application stands as it is. */
+function isApp({ name, handle }: Layer): boolean {
+  return name === MOUNTED_APP || 'mountpath' in handle;
+}
+
+/** The number of segments before a route's wildcard. Infinity if it has none. */
+export function wildcardDepth(route: Route | undefined): number {
+  const path = route?.path;
+  if (typeof path !== 'string' || !path.includes('*')) return Infinity;
+  return depthOf(path.slice(0, path.search(/[({*]/)));
+}
+
+function depthOf(path: string): number {
+  return path.split('/').filter(Boolean).length;
+}
+
 export function isAtRoot({ slash, regexp }: Layer): boolean {
   return !!(slash ?? regexp?.fast_slash);
 }
@@ -97,10 +114,10 @@ export function pathBelow(layer: Layer, path: string): string | undefined {
 
 /** Whether a request would reach a route, or a sub-application, through `layer`. */
 export function leadsToRoute(layer: Layer, method: string, path: string): boolean {
-  const { route, handle, name } = layer;
+  const { route, handle } = layer;
   if (route && !route.methods._all && !route.methods[method === 'head' ? 'get' : method])
     return false;
-  const leadsOn = route || handle.stack || (name === MOUNTED_APP && servesRequests(layer));
+  const leadsOn = route || handle.stack || (isApp(layer) && servesRequests(layer));
   const below = leadsOn ? pathBelow(layer, path) : undefined;
   if (below === undefined) return false;
   return handle.stack?.some((each) => leadsToRoute(each, method, below)) ?? true;
@@ -108,8 +125,13 @@ export function leadsToRoute(layer: Layer, method: string, path: string): boolea
 
 function hasLaterRoute({ layer, stack, method, path }: Position): boolean {
   const own = stack.indexOf(layer);
+  const depth = isAtRoot(layer) ? 0 : depthOf(path) - depthOf(pathBelow(layer, path) ?? path);
+  // A route for more paths than the layer's own, such as a page for 404, is not what it leads to.
   const fits = (index: number): boolean =>
-    index > own && index < stack.length && leadsToRoute(stack[index]!, method, path);
+    index > own &&
+    index < stack.length &&
+    leadsToRoute(stack[index]!, method, path) &&
+    wildcardDepth(stack[index]!.route) >= depth;
   if (fits(latestFound.get(stack) ?? -1)) return true;
   const found = stack.findIndex((_, index) => fits(index));
   latestFound.set(stack, found);
@@ -122,7 +144,7 @@ function hasLaterRoute({ layer, stack, method, path }: Position): boolean {
  */
 export function isHandler(position: Position): boolean {
   const { layer, route, method, stack } = position;
-  if (!servesRequests(layer) || layer.name === MOUNTED_APP) return false;
+  if (!servesRequests(layer) || isApp(layer)) return false;
   if (takesNoNext(layer)) return true;
   if (!route) return !hasLaterRoute(position);
   // A guard that comes later may wrap the handler. A later function for all methods answers the rest.

@@ -101,7 +101,7 @@ export class ReplyWatch extends NodeBinding {
     const reply = this.#reply;
     const { status, headers, body } = response;
     const target = {
-      hasHeader: (name: string) => reply.hasHeader(name),
+      getHeader: (name: string) => reply.getHeader(name),
       setHeader: (name: string, value: unknown) => reply.header(name, value),
       removeHeader: (name: string) => (reply.raw.removeHeader(name), reply.removeHeader(name)),
     };

@@ -1,7 +1,7 @@
 import type { LockError } from '../../errors.js';
 import { bodyFor, JSON_TYPE, type Replay } from '../../http/admission.js';
 import type { BodyNeed } from '../../http/binding.js';
-import type { HeaderMap, ResponseCapture } from '../../http/capture.js';
+import { asLine, type HeaderMap, type ResponseCapture } from '../../http/capture.js';
 import type { Exchange } from '../../http/exchange.js';
 import { GuardedRequest } from '../../http/guarded-request.js';
 import { followResponse, type BodyObserver } from '../../http/web/body.js';
@@ -57,7 +57,7 @@ export class FetchBinding {
     // With a plain object, @hono/node-server omits the default Content-Type that the first response had.
     const fields = new Headers();
     for (const [name, value] of Object.entries(headers)) {
-      if (value !== null) fields.set(name, [value].flat().join(', '));
+      if (value !== null) fields.set(name, asLine(value));
     }
     return this.answer(body.length > 0 ? new Uint8Array(body) : null, { status, headers: fields });
   }

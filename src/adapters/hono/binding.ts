@@ -2,7 +2,7 @@ import type { Context, Next } from 'hono';
 import type { LockError } from '../../errors.js';
 import type { Replay } from '../../http/admission.js';
 import type { Binding, BodyNeed } from '../../http/binding.js';
-import { outranksStored, type ResponseCapture } from '../../http/capture.js';
+import { asLine, replayedValue, type ResponseCapture } from '../../http/capture.js';
 import { withinCompressionTime } from '../../http/compression-time.js';
 import type { Guard } from '../../http/guard.js';
 import { NodeExchange } from '../../http/node/node-exchange.js';
@@ -16,7 +16,8 @@ import { FetchBinding, type Answer } from '../fetch/binding.js';
 import { ConnectionCapture, preparedHeaders } from './capture.js';
 import { onErrorResponse } from './error-response.js';
 import { followStreamCallback } from './internals.js';
-import { answerable, answerOn, jobStreamOf, watchLaterHandlers } from './later-handlers.js';
+import { answerable, answerOn, callHandler, isOvertaken } from './later-handlers.js';
+import { jobStreamOf, watchLaterHandlers } from './later-handlers.js';
 import { nodeOf, type NodeBindings } from './request.js';
 
 export type Fallback<Ctx> = (
@@ -92,11 +93,12 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     watchLaterHandlers(c);
     try {
       if (!handler) await request.track(this.#next);
-      else keepResponse(c, await request.trackHandler(() => handler(c, this.#next)));
+      else keepResponse(c, await request.trackHandler(() => callHandler(handler, c, this.#next)));
     } catch (error) {
       await this.#failed();
       throw answerable(error, c);
     }
+    if (isOvertaken(c)) this.copy?.keepBodyHeadersOnly();
     if (!c.finalized) await this.#failed();
     else if (isLocked || this.#node) await this.#follow(c.res);
     else await this.finish(false);
@@ -122,9 +124,10 @@ class HonoBinding extends FetchBinding implements Binding<Context, Fallback<Cont
     const c = this.subject;
     const prepared = preparedHeaders(c);
     const headers = { ...response.headers };
-    for (const [name, value] of Object.entries(headers)) {
-      if (outranksStored(name) && prepared.has(name)) delete headers[name];
-      else c.header(name, value === null ? undefined : [value].flat().join(', '));
+    for (const [name, stored] of Object.entries(headers)) {
+      const fresh = prepared.get(name) ?? this.#node?.outgoing.getHeader(name)?.toString();
+      const value = (headers[name] = replayedValue(name, stored, fresh));
+      c.header(name, value === null ? undefined : asLine(value));
       if (value === null) this.#node?.outgoing.removeHeader(name);
     }
     return super.replay({ ...response, headers });

@@ -52,7 +52,13 @@ export function standsInFront(route: Route, later: Route): boolean {
   const [isAnyMethod, isAnyPath] = [route.method === 'ALL', route.path.endsWith('*')];
   const isSameRoute = later.method === route.method && later.path === route.path;
   if (isSameRoute && !(isAnyMethod && isAnyPath)) return true;
+  // A route for more paths than this one's, such as a page for 404, is not what it leads to.
+  if (later.path.endsWith('*') && fixedDepth(later) < fixedDepth(route)) return false;
   return (isAnyMethod || isAnyPath) && (later.method !== 'ALL' || parameterCount(later) < 2);
+}
+
+function fixedDepth({ path }: Route): number {
+  return path.split('/').filter((segment) => segment && segment !== '*').length;
 }
 
 /** Whether the function that Hono is calling is the handler. That depends on the request's matches. */

@@ -11,6 +11,8 @@ type Handler = (c: Context, next: Next) => unknown;
 /** The body of the Response that a request's handler has returned, before middleware changed it. */
 const handlerBodies = new WeakMap<Context, unknown>();
 
+const overtaken = new WeakSet<Context>();
+
 /** Makes the request's locks wait for each later handler, also for one that `timeout()` leaves behind. */
 export function watchLaterHandlers(c: Context): void {
   wrapLaterHandlers(c, tracked);
@@ -37,19 +39,35 @@ export function answerable(error: unknown, c: Context): unknown {
   return Object.defineProperty(error, 'getResponse', { configurable: true, value });
 }
 
+/** Whether other code, such as a timeout, had made the Response by the time that the handler ended. */
+export function isOvertaken(c: Context): boolean {
+  return overtaken.has(c);
+}
+
+export async function callHandler(handler: Handler, c: Context, next: Next): Promise<unknown> {
+  let result: unknown;
+  try {
+    return (result = await handler(c, next));
+  } finally {
+    // A handler may also set `c.res` itself.
+    if (c.finalized && (c.error || (isResponse(result) && result !== c.res))) overtaken.add(c);
+  }
+}
+
 function tracked(handler: Handler): Handler {
   return (c, next) => {
     const request = GuardedRequest.find(c);
     if (!request) return handler(c, next);
+    const isHandler = isAtHandler(c);
     const call = async (): Promise<unknown> => {
       try {
-        const result = await handler(c, next);
+        const result = await (isHandler ? callHandler(handler, c, next) : handler(c, next));
         if (isResponse(result) && !c.finalized) handlerBodies.set(c, peekBody(result));
         return result;
       } catch (error) {
         throw answerable(error, c);
       }
     };
-    return isAtHandler(c) ? request.trackHandler(call) : request.track(call);
+    return isHandler ? request.trackHandler(call) : request.track(call);
   };
 }

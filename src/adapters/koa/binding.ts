@@ -6,19 +6,22 @@ import { bodyFor, type Replay } from '../../http/admission.js';
 import { checkFramework, type Binding } from '../../http/binding.js';
 import { isTimeout } from '../../http/exchange.js';
 import type { Guard } from '../../http/guard.js';
+import type { NodeCapture } from '../../http/node/capture.js';
 import { NodeBinding } from '../../http/node/node-binding.js';
 import { NodeExchange } from '../../http/node/node-exchange.js';
 import { keepStoredBody, setStoredHeaders } from '../../http/node/replay.js';
 import { serve } from '../../http/serve.js';
 import { isJson } from '../../keys/body.js';
 import { setMethod } from '../../support/methods.js';
-import { mayHideHandler, watchMiddleware } from './later-middleware.js';
+import { mayHideHandler, onEarlierReturn, watchMiddleware } from './later-middleware.js';
 
 export type Context<State = DefaultState, Custom = DefaultContext> = ParameterizedContext<
   State,
   Custom
 >;
 export type Fallback<Ctx = Context> = (ctx: Ctx, next: Next, error: LockError) => unknown;
+
+type Thrown = Partial<Record<'status' | 'message' | 'headers' | 'syscall', unknown>>;
 
 /** Koa 3 streams these too. They are known by tag, as naming `Response` loads all of `fetch`. */
 const WEB_BODIES = new Set<unknown>(['ReadableStream', 'Blob', 'File', 'Response']);
@@ -49,6 +52,7 @@ export function checkArguments(ctx: object, next: unknown): void {
 class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
   readonly subject: Context;
   readonly #proceed: () => unknown;
+  #isOvertaken = false;
 
   constructor(ctx: Context, proceed: () => unknown) {
     super(ctx.req, ctx.res);
@@ -64,26 +68,23 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
     const { subject: ctx, copy } = this;
     const lockRoute: unknown = ctx._matchedRoute;
     watchMiddleware(ctx);
-    if (copy)
-      setMethod(copy, 'ownIfOvertaken', (status) =>
-        status >= 400 && ctx.respond !== false ? {} : undefined,
-      );
+    if (copy) this.#watchOvertaking(copy);
     answerErrorsWithoutClient(ctx);
-    let thrown: { status?: unknown; message?: unknown; headers?: unknown } | undefined;
+    let thrown: Thrown | undefined;
     try {
       await this.track(this.#proceed, true);
     } catch (error) {
       thrown = Object(error) as object;
       throw error;
     } finally {
-      const hasTimedOut =
-        isTimeout(thrown?.status ?? ctx.status) || /timed?.?out/i.test(String(thrown?.message));
+      const hasTimedOut = isTimeout(thrown?.status ?? ctx.status) || soundsLikeTimeout(thrown);
       if (isLocked && hasTimedOut && mayHideHandler(ctx, lockRoute))
         this.request.awaitUnseenHandler();
       // A router behind koa-mount or koa-compose shows only once it has routed a request.
       watchMiddleware(ctx);
       // Otherwise the handler writes the response itself, and the exchange sees it end.
       if (thrown || ctx.respond !== false) this.#handOver(thrown);
+      else if (copy) leaveOutLaterSets(ctx, copy);
     }
   }
 
@@ -114,11 +115,22 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
     throw error;
   }
 
+  /** Once earlier middleware goes on without the handler, as a timeout does, the headers are its own. */
+  #watchOvertaking(copy: NodeCapture): void {
+    const ctx = this.subject;
+    onEarlierReturn(ctx, () => (this.#isOvertaken ||= ctx.respond !== false));
+    setMethod(copy, 'ownIfOvertaken', (status) => {
+      // No middleware is wrapped in an application's first request, so only the answer tells.
+      const isSentByKoa = ctx.respond !== false && (status >= 400 || ctx.body !== undefined);
+      return this.#isOvertaken || isSentByKoa ? {} : undefined;
+    });
+  }
+
   /** Koa sends the response once all earlier middleware has returned. */
-  #handOver(thrown: { headers?: unknown } | undefined): void {
+  #handOver(thrown: Thrown | undefined): void {
     const { subject: ctx, exchange } = this;
     const body = thrown ? undefined : ctx.body;
-    this.copy?.handOver(thrown?.headers);
+    if (!this.#isOvertaken) this.copy?.handOver(thrown?.headers);
     if (!isStreamed(body)) {
       if (ctx.headerSent && thrown) return exchange.expectNoEnd();
       respondWithoutClient(ctx);
@@ -132,9 +144,25 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
   }
 }
 
-/** Earlier middleware may read the fields of a JSON body. What it makes of them is not sent. */
+/** The handler goes on with Node's response, while earlier middleware sets headers through Koa's. */
+function leaveOutLaterSets({ response }: Context, copy: NodeCapture): void {
+  const set = response.set.bind(response) as (...args: unknown[]) => void;
+  setMethod(response, 'set', (...args: unknown[]) => {
+    if (typeof args[0] === 'string') copy.leaveOut(args[0].toLowerCase());
+    set(...args);
+  });
+}
+
+/** A system call's ETIMEDOUT is the handler's own failure, and leaves nothing behind. */
+function soundsLikeTimeout(thrown: Thrown | undefined): boolean {
+  return !!thrown && !thrown.syscall && /timed?.?out/i.test(String(thrown.message));
+}
+
+/** Earlier middleware may read a body's text, or its fields. What it makes of them is not sent. */
 function bodyAsGiven({ headers, body }: Replay): unknown {
-  if (!isJson(headers) || headers['content-encoding']) return body;
+  if (headers['content-encoding']) return body;
+  if (String(headers['content-type']).startsWith('text/')) return body.toString();
+  if (!isJson(headers)) return body;
   try {
     return JSON.parse(body.toString()) ?? body;
   } catch {

@@ -78,8 +78,9 @@ export function lockRoutes(
     const mountPath: unknown = ctx.mountPath;
     // It is asked again before each later middleware, because one may rewrite the URL or the method.
     function applyRule(proceed: Next): Promise<unknown> {
-      // A target such as 'foo://host' has no path.
-      const match = ctx.mountPath === mountPath && find(ctx.method, ctx.path ?? '');
+      // @koa/router prefers `newRouterPath`. A target such as 'foo://host' has no path.
+      const path = (ctx.newRouterPath as string | undefined) ?? ctx.path ?? '';
+      const match = ctx.mountPath === mountPath && find(ctx.method, path);
       if (!match) return proceed();
       const outerParams = ctx.params as object | undefined;
       ctx.params = { ...outerParams, ...match.params };

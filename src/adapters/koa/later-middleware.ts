@@ -17,6 +17,7 @@ type Context = ParameterizedContext & {
   [CHECKPOINTS]?: Checkpoint[];
   /** The latest route in which a wrapped function has run. */
   [SEEN_ROUTE]?: unknown;
+  [ON_OVERTAKEN]?: () => void;
   matched?: Layer[];
 };
 
@@ -24,6 +25,10 @@ type Context = ParameterizedContext & {
 const WATCHED = Symbol.for('reqlock.watched');
 const CHECKPOINTS = Symbol.for('reqlock.checkpoints');
 const SEEN_ROUTE = Symbol.for('reqlock.seenRoute');
+const ON_OVERTAKEN = Symbol('reqlock.onOvertaken');
+
+/** Until then, no middleware's promise needs watching. */
+let isOvertakingAskedFor = false;
 
 /**
  * Makes the request's locks wait for every middleware that starts from now on. A router copies its
@@ -33,6 +38,12 @@ export function watchMiddleware(ctx: Context, checkpoint?: Checkpoint): void {
   if (checkpoint) (ctx[CHECKPOINTS] ??= []).push(checkpoint);
   for (const { stack } of ctx.matched ?? []) watchList(stack, false);
   watchList(ctx.app.middleware, true);
+}
+
+/** Calls `listener` whenever a wrapped middleware returns that has started before this call. */
+export function onEarlierReturn(ctx: Context, listener: () => void): void {
+  isOvertakingAskedFor = true;
+  ctx[ON_OVERTAKEN] = listener;
 }
 
 /**
@@ -58,7 +69,13 @@ function watchList(list: Listed[] = [], isOfApp: boolean): void {
     for (const { stack } of middleware.router?.stack ?? []) watchList(stack, false);
     const watched = (ctx: Context, next: Next): unknown => {
       if (!isOfApp) ctx[SEEN_ROUTE] = ctx._matchedRoute;
-      const call = (): unknown => middleware(ctx, next);
+      const call = (): unknown => {
+        const isEarlier = isOvertakingAskedFor && !ctx[ON_OVERTAKEN];
+        const result = middleware(ctx, next) as unknown;
+        const returned = (): void => ctx[ON_OVERTAKEN]?.();
+        if (isEarlier && result instanceof Promise) result.then(returned, returned);
+        return result;
+      };
       const proceed = (): unknown => {
         const request = GuardedRequest.find(ctx.req);
         return request ? request.track(call) : call();

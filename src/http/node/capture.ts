@@ -28,6 +28,8 @@ export class NodeCapture implements ResponseCapture {
   readonly #writeHead: Method;
   readonly #stopWatching: () => void;
   #own: HeaderChanges | undefined;
+  #comingNames: string[] = [];
+  readonly #leftOut: string[] = [];
   #head: Map<string, string | string[]> | undefined;
   #beforeHeadHooks: HeaderMap | undefined;
   #liftHold: (() => void) | undefined;
@@ -61,7 +63,13 @@ export class NodeCapture implements ResponseCapture {
 
   get headers(): HeaderChanges {
     const head = this.#head!;
-    return withBodyHeaders(this.#own ?? headerChanges(this.#before, head), head);
+    const own = this.#own ?? headerChanges(this.#before, head);
+    for (const name of this.#leftOut) delete own[name];
+    for (const name of this.#comingNames) {
+      const value = head.get(name);
+      if (value !== undefined && value !== this.#before.get(name)) own[name] = value;
+    }
+    return withBodyHeaders(own, head);
   }
 
   get body(): Buffer | undefined {
@@ -70,10 +78,18 @@ export class NodeCapture implements ResponseCapture {
 
   /**
    * Says that earlier middleware has the response from here on. What that sets is for one request, and
-   * is not copied. `coming` are the handler's headers that the framework has yet to set.
+   * is not copied. `coming` are the handler's headers that the framework has yet to set, and
+   * `comingNames` name those whose values are not known yet.
    */
-  handOver(coming?: unknown): void {
-    if (!this.#head) this.#own = this.changes(coming);
+  handOver(coming?: unknown, comingNames: string[] = []): void {
+    if (this.#head) return;
+    this.#own = this.changes(coming);
+    this.#comingNames = comingNames;
+  }
+
+  /** Says that earlier middleware has set this header, for one request. */
+  leaveOut(name: string): void {
+    this.#leftOut.push(name);
   }
 
   /** The headers that have been changed since the guard. */

@@ -51,7 +51,7 @@ export class NodeBinding {
     if (!isHandler) return this.request.track(call);
     const turn = this.request.handlerCount + 1;
     const result = this.request.trackHandler(call, isCertain);
-    if (!(result instanceof Promise)) this.#followCallback(turn);
+    if (!(result instanceof Promise)) this.followCallback(turn);
     return result;
   }
 
@@ -65,11 +65,15 @@ export class NodeBinding {
    * The answer of a handler that takes a callback is the only sign of its end. If a timeout answers in
    * its place, the locks wait until the handler tries to answer too.
    */
-  #followCallback(turn: number): void {
+  followCallback(turn = this.request.handlerCount): void {
     if (this.#hasCallbackEnded || this.exchange.isAnswered) return;
+    let hasFired = false;
+    // A first listener would keep Node from closing the socket.
+    if (this.#res.listenerCount('timeout') > 0)
+      this.#res.prependOnceListener('timeout', () => (hasFired = true));
     const responseEnded = (ending: Ending, status: number): void => {
       // connect-timeout sets this, and the application's error handler may then send any status.
-      const hasTimedOut = (this.#req as { timedout?: unknown }).timedout === true;
+      const hasTimedOut = hasFired || (this.#req as { timedout?: unknown }).timedout === true;
       const isAtWork = !this.#hasCallbackEnded && turn === this.request.handlerCount;
       if (!isAtWork || ending !== 'complete' || !(hasTimedOut || isTimeout(status))) return;
       const ended = (this.#endUnseenWait = this.request.awaitUnseenHandler());

@@ -1,21 +1,21 @@
 import type { ServerResponse } from 'node:http';
 import { setMethod } from '../../support/methods.js';
 import type { Replay } from '../admission.js';
-import { BODY_HEADERS, outranksStored } from '../capture.js';
+import { BODY_HEADERS, replayedValue } from '../capture.js';
 import { hasNoBody, headerEntries, type Methods } from './response.js';
 
 const REPLAYED = 'idempotent-replayed';
 
 /** Node's response, or a framework's wrapper around it. */
 export interface HeaderTarget {
-  hasHeader(name: string): boolean;
+  getHeader(name: string): unknown;
   setHeader(name: string, value: string | string[]): unknown;
   removeHeader(name: string): unknown;
 }
 
 export function setStoredHeaders(target: HeaderTarget, headers: Replay['headers']): void {
-  for (const [name, value] of Object.entries(headers)) {
-    if (outranksStored(name) && target.hasHeader(name)) continue;
+  for (const [name, stored] of Object.entries(headers)) {
+    const value = replayedValue(name, stored, target.getHeader(name) as string | undefined);
     if (value === null) target.removeHeader(name);
     else target.setHeader(name, value);
   }
@@ -32,7 +32,10 @@ export function sendStoredBody(res: ServerResponse, { status, headers, body }: R
   if (!hasNoBody(undefined, status)) res.setHeader('content-length', body.length);
   if (res.statusCode !== status && res.statusMessage) res.statusMessage = '';
   res.statusCode = status;
-  res.end(body);
+  // Given a whole body, Node spoils the letters of a file name that are not ASCII.
+  if (!/[^ -~]/.test(String(headers['content-disposition']))) return void res.end(body);
+  res.write(body);
+  res.end();
 }
 
 /**

@@ -16,6 +16,7 @@ export class WebCapture implements ResponseCapture, BodyObserver {
   readonly #copy: BodyCopy;
   readonly #onWhole: () => void;
   #resolveDone!: () => void;
+  #hasOwnHeaders = true;
 
   /** `before` are the headers that earlier middleware has prepared for the response. */
   constructor(before: HeaderMap, maxBytes: number, onWhole: () => void) {
@@ -34,12 +35,18 @@ export class WebCapture implements ResponseCapture, BodyObserver {
     return this.#maxBytes - this.#copy.size;
   }
 
+  /** For a Response that earlier middleware has made, whose headers are for one request. */
+  keepBodyHeadersOnly(): void {
+    this.#hasOwnHeaders = false;
+  }
+
   head(status: number, headers: Headers): void {
     const head = new Map(headers);
     // Next.js repeats a response's cookies here, and cookies must not be stored.
     head.delete('x-middleware-set-cookie');
     this.status = status;
-    this.headers = { ...this.headers, ...withBodyHeaders(headerChanges(this.#before, head), head) };
+    const own = this.#hasOwnHeaders ? headerChanges(this.#before, head) : {};
+    this.headers = { ...this.headers, ...withBodyHeaders(own, head) };
   }
 
   chunk(chunk: Uint8Array): void {
