@@ -20,7 +20,7 @@ export const BODY_HEADERS: readonly string[] = [
   ...['etag', 'content-digest', 'repr-digest', 'digest', 'content-md5'],
 ];
 
-/** Earlier middleware and the handler both add to these. A record has only the handler's part. */
+/** Earlier middleware and the handler both add to these. What the handler adds is stored as ', item'. */
 const LIST_HEADERS: readonly string[] = ['link', 'server-timing'];
 
 /**
@@ -59,17 +59,17 @@ export function replayedValue(
   stored: string | string[] | null,
   fresh: string | string[] | undefined,
 ): string | string[] | null {
-  if (fresh === undefined) return stored;
   // CORS middleware has answered for the retry's origin, which may not be the first request's.
-  if (name.startsWith('access-control-')) return fresh;
-  if (stored === null || !LIST_HEADERS.includes(name)) return stored;
-  return asLine([fresh, addedTo(fresh, stored)].flat());
+  if (name.startsWith('access-control-')) return fresh ?? stored;
+  if (!LIST_HEADERS.includes(name) || typeof stored !== 'string' || stored[0] !== ',')
+    return stored;
+  return fresh === undefined ? stored.slice(1).trimStart() : asLine(fresh) + stored;
 }
 
 /** `value` without the items of `earlier` at its start. */
 function addedTo(earlier: string | string[], value: string | string[]): string {
-  const [start, line] = [`${asLine(earlier)},`, asLine(value)];
-  return line.startsWith(start) ? line.slice(start.length).trimStart() : line;
+  const [start, line] = [asLine(earlier), asLine(value)];
+  return line.startsWith(`${start},`) ? line.slice(start.length) : line;
 }
 
 export function asLine(value: string | string[]): string {

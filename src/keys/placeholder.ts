@@ -93,6 +93,13 @@ export class Placeholder<Input> {
     return (lookUp(root, this.steps, this.#reading, input) ?? null) === null;
   }
 
+  /** Whether the body, the user or the value in `state` is missing as a whole. */
+  awaitsMiddleware(input: Input): boolean {
+    const root = this.#root(input);
+    if (this.source !== 'state') return root === undefined;
+    return (root as Record<string, unknown> | undefined)?.[this.steps[0]!.text] === undefined;
+  }
+
   *readEach(input: Input, spell: Spelling): Generator<string> {
     const root = this.#rootOf(input);
     this.#checkBodyIsThere(root, input);

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { gunzipSync } from 'node:zlib';
 import { expect } from 'chai';
-import type { Context, MiddlewareHandler } from 'hono';
+import { Hono, type Context, type MiddlewareHandler } from 'hono';
 import { compress } from 'hono/compress';
 import { setCookie } from 'hono/cookie';
 import { cors } from 'hono/cors';
@@ -149,6 +149,31 @@ describe('idempotent on Hono', () => {
     for (const path of ['/any', '/below/1', '/mounted/1']) {
       const send = async () => verdict(await post(site, { key: path, path }));
       expect([await send(), await send()], path).to.eql(['ran 429', 'replayed 429']);
+    }
+  });
+
+  it("frees the key after a validator's 400, in front of a wider route", async () => {
+    const { app, site, locker } = newSite();
+    app.use(idempotent(locker, { scope }));
+    app.use('/api/orders/*', async (c, _next) => c.text('Not valid', 400));
+    app.post('/api/*', (c) => c.text('Made'));
+    const send = async () => verdict(await post(site, { path: '/api/orders/1' }));
+    expect([await send(), await send()]).to.eql(['ran 400', 'ran 400']);
+  });
+
+  it('keeps the headers of a Response that is on the context before its handler ends', async () => {
+    const { app, site, locker } = newSite();
+    const answer = (c: Context) => c.json({}, 409, { 'x-order': '7' });
+    const fail = () => JSON.parse('');
+    const guard = idempotent(locker, { scope });
+    const passesOn = idempotent(locker, { scope }, async (_c, next) => void (await next()));
+    app.use(cors()).onError((_error, c) => answer(c));
+    app.route('/sub', new Hono().onError((_error, c) => answer(c)).post('/', guard, fail));
+    app.post('/set', guard, (c) => (c.res = answer(c))).post('/later', passesOn, fail);
+    for (const path of ['/sub', '/set', '/later']) {
+      await post(site, { key: path, path });
+      const { replayed, headers } = await post(site, { key: path, path });
+      expect([replayed, headers['x-order']], path).to.eql([true, '7']);
     }
   });
 

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
 import { expect } from 'chai';
 import compression from 'compression';
 import timeout from 'connect-timeout';
@@ -6,10 +7,12 @@ import type { Express, NextFunction, Request, Response } from 'express';
 import express5 from 'express';
 import express4 from 'express4';
 import { idempotent, lockAction, lockRoutes } from '../../src/adapters/express/index.js';
-import { verdicts } from '../idempotency/support.js';
+import { post, verdicts } from '../idempotency/support.js';
 import { gate, until } from '../support/wait.js';
 import { useExpress } from './support/express-site.js';
 import { rawRequest } from './support/site.js';
+
+const PAGE = fileURLToPath(new URL('../../.mocharc.json', import.meta.url));
 
 const showLock = (_req: Request, res: Response) =>
   void res.json(res.locals.lock?.keys ?? 'unlocked');
@@ -95,6 +98,48 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
       const unavailable = async (_req: Request, res: Response) => void res.sendStatus(503);
       app.post('/', compression({ threshold: 0 }), lockAction(locker, { key: 'k' }), unavailable);
       expect([(await site.send()).status, await site.isHeld()]).to.eql([503, false]);
+    });
+
+    it('are done when they give up their work at the timeout', async () => {
+      const { app, site, locker } = newSite();
+      const givesUp = async (req: Request) => void (await once(req, 'timeout'));
+      app.post('/', timeout('20ms'), lockAction(locker, { key: 'k' }), givesUp);
+      expect([(await site.send()).status, await site.isHeld()]).to.eql([503, false]);
+    });
+
+    const sendsPage = (_req: Request, res: Response) =>
+      res.status(503).sendFile(PAGE, { dotfiles: 'allow' });
+    for (const [form, functions] of Object.entries({
+      'a plain handler': [sendsPage],
+      'an async handler': [async (req, res) => sendsPage(req, res)],
+      middleware: [(req, res, _next) => sendsPage(req, res), showLock],
+    })) {
+      it(`are done with the file that ${form} sends as its own 503`, async () => {
+        const { app, site, locker } = newSite();
+        app.post('/', lockAction(locker, { key: 'k' }), ...functions);
+        expect([(await site.send()).status, await site.isHeld()]).to.eql([503, false]);
+      });
+    }
+
+    it("free an idempotency key after a validator's 400, before a wider route", async () => {
+      const { app, site, locker } = newSite();
+      const validate = (_req: Request, res: Response, _next: unknown) => void res.sendStatus(400);
+      app.use(idempotent(locker, { scope: 'shop' })).use('/api/orders', validate);
+      app.post(express === express4 ? '/api/*' : '/api/*rest', showLock);
+      const attempt = { path: '/api/orders' };
+      expect(await verdicts(site, attempt, attempt)).to.eql(['ran 400', 'ran 400']);
+    });
+
+    it("answer through their sub-application's own res.json", async () => {
+      const { app, site, locker } = newSite();
+      const orders = make().post('/', (_req, res) => void res.json(7));
+      for (const [version, each] of Object.entries({ v1: app, v2: orders })) {
+        each.response.json = function (body) {
+          return make.response.json.call(this, { [version]: body });
+        };
+      }
+      app.use(idempotent(locker, { scope: 'shop' }), orders);
+      expect((await post(site)).text).to.equal('{"v2":7}');
     });
 
     it("stay locked until another library's promise settles", async () => {
@@ -426,6 +471,32 @@ for (const [name, express] of Object.entries({ 'Express 4': express4, 'Express 5
         expect((await site.send('/api/a/7')).body).to.eql(['RedisLock:ann']);
         await site.expectAllReleased(1);
       });
+    }
+
+    const rewrite = (req, _res, next) => ((req.url = '/b'), next());
+    const handlersThatMayBePages: Record<string, (app: Express) => unknown> = {
+      'a wildcard route': (app) => app.all(EVERY_PATH, showLock),
+      'a function on a path': (app) => app.use('/a', showLock),
+      'a function at the root': (app) => app.use(showLock),
+      'a route after a rewrite': (app) => app.use(rewrite).post('/b', showLock),
+    };
+    const provides = (req, res, next) => {
+      req.body = req.user = res.locals.user = { id: 'ann' };
+      next();
+    };
+    for (const [handler, mount] of Object.entries(handlersThatMayBePages)) {
+      for (const key of ['<user.id>', '<body.id>', '<state.user.id>']) {
+        it(`waits for the middleware that provides ${key}, if the handler is ${handler}`, async () => {
+          for (const method of ['post', 'use'] as const) {
+            const { app, site, locker } = newSite();
+            const router = make.Router();
+            router[method]('/a/:id', provides);
+            mount(router.use(lockRoutes(locker, [{ path: '/a/:id', key }])) as never);
+            app.use(router);
+            expect((await site.send('/a/7')).body, method).to.eql(['RedisLock:ann']);
+          }
+        });
+      }
     }
 
     it('follows a method that is overridden after it', async () => {

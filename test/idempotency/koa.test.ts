@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import http2 from 'node:http2';
 import { connect, type AddressInfo } from 'node:net';
+import { PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import cors from '@koa/cors';
 import { expect } from 'chai';
@@ -108,6 +109,35 @@ const suite: Suite = (newSite, { handle, major }) => {
     };
     site.serve(outer, idempotent(site), (ctx: Context) => (ctx.body = '<p>tea</p>'));
     expectReplayOf(await post(site), await post(site));
+  });
+
+  it('replays the headers that a handler flushes before its stream', async () => {
+    const site = newSite();
+    site.serve(idempotent(site), (ctx: Context) => {
+      ctx.set('x-order', '7');
+      ctx.body = new PassThrough().end('made');
+      ctx.flushHeaders();
+    });
+    await post(site);
+    expect((await post(site)).headers).to.include({
+      'idempotent-replayed': 'true',
+      'x-order': '7',
+    });
+  });
+
+  it("replays what a handler's callback sets once all middleware has returned", async () => {
+    const site = newSite();
+    site.serve(idempotent(site), (ctx: Context) => {
+      ctx.respond = false;
+      setImmediate(() => (ctx.set('x-order', '7'), ctx.res.writeHead(201).end()));
+    });
+    // In an application's first request, nothing shows that middleware has returned.
+    await post(site, { key: 'first' });
+    await post(site);
+    expect((await post(site)).headers).to.include({
+      'idempotent-replayed': 'true',
+      'x-order': '7',
+    });
   });
 
   it('replays over HTTP/2', async () => {

@@ -91,6 +91,14 @@ onEachFramework('the headers and the capture of a replay', (newSite, { handle })
     expect(headers.date).not.to.include('1970');
   });
 
+  it("has only the handler's Link, if that took the place of an earlier one", async () => {
+    const site = newSite();
+    const earlier = handle(({ res, next }) => (res.setHeader('Link', '<earlier>'), next()));
+    const handler = handle(({ res, reply }) => (res.setHeader('Link', '<own>'), reply({})));
+    site.serve(earlier, idempotent(site), handler);
+    expectReplayOf(await post(site), await post(site));
+  });
+
   it('leaves the first response as it is without idempotent', async () => {
     const site = newSite();
     const handler = handle((call) => RESPONSES[String(call.query.kind)]![0](call));

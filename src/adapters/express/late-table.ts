@@ -1,10 +1,13 @@
 // Tells a handler that stands in front of a route table from middleware that belongs there.
-import { isAtRoot, leadsToRoute, pathBelow, servesRequests } from './router.js';
-import { takesNoNext, wildcardDepth } from './router.js';
-import type { Layer, Position, Route } from './router.js';
+import { isAtRoot, isForAllMethods, leadsToRoute, mayBePageFor404 } from './router.js';
+import { pathBelow, servesRequests, takesNoNext, wildcardDepth } from './router.js';
+import type { Layer, Position } from './router.js';
 
 /** A layer, and the request's path as that layer's router sees it. */
 type Ahead = readonly [layer: Layer, path: string];
+
+/** It is only 'perhaps' where a function after the table could answer too. */
+export type Verdict = 'yes' | 'perhaps' | 'no';
 
 /**
  * Whether a function in front of `table` answers the request. Authentication and parsers stand there
@@ -16,28 +19,30 @@ export function answersBefore(
   table: Layer,
   appStack: Layer[],
   appPath: string,
-): boolean {
-  if (layer.handle.length > 3 || (!route && !servesRequests(layer))) return false;
+): Verdict {
+  if (layer.handle.length > 3 || (!route && !servesRequests(layer))) return 'no';
   const isForMethod = (each: Layer): boolean => (each.method ?? method) === method;
-  if (route?.stack.some((each) => takesNoNext(each) && isForMethod(each))) return true;
+  if (route?.stack.some((each) => takesNoNext(each) && isForMethod(each))) return 'yes';
   const isRootFunction = !route && isAtRoot(layer);
-  if (isRootFunction && stack.findLast(servesRequests) !== layer) return false;
-
+  if (isRootFunction && stack.findLast(servesRequests) !== layer) return 'no';
   const rest = layersAfter(table, appStack, appPath);
+  if (!rest) return 'no';
+
   // A function at the root, such as a page for 404, is meant for no request in particular.
   const isMeant = ([each, seen]: Ahead): boolean =>
     leadsToRoute(each, method, seen) ||
     (!each.route && !isAtRoot(each) && pathBelow(each, seen) !== undefined);
-  if (!rest) return false;
-  // Beside a route for one method and path, a wildcard or a function on a path is such a page too.
+  // Beside a route for one method and path, a wildcard or a function on a path may be such a page too.
   const isExact = route && !isForAllMethods(route) && wildcardDepth(route) === Infinity;
   const isRival = ([each, seen]: Ahead): boolean =>
-    wildcardDepth(each.route) === Infinity && leadsToRoute(each, method, seen);
-  if (rest.some(isExact ? isRival : isMeant)) return false;
-  if (isRootFunction) return rest.length === 0;
-  if (!route) return !layersAfter(layer, stack, path)?.some(isMeant);
+    !mayBePageFor404(each.route) && leadsToRoute(each, method, seen);
+  if (rest.some(isExact ? isRival : isMeant)) return 'no';
+  if (isRootFunction) return rest.length === 0 ? 'yes' : 'no';
+  if (!route && layersAfter(layer, stack, path)?.some(isMeant)) return 'no';
+  const goesOnAtRoot = rest.some(([each]) => !each.route && isAtRoot(each));
   // `app.all('*', authenticate)` may stand in front of a function at the root.
-  return !isForAllMethods(route) || !rest.some(([each]) => !each.route && isAtRoot(each));
+  if (goesOnAtRoot && route && isForAllMethods(route)) return 'no';
+  return goesOnAtRoot || rest.some(isMeant) ? 'perhaps' : 'yes';
 }
 
 /**
@@ -54,9 +59,4 @@ function layersAfter(own: Layer, stack: Layer[], path: string): Ahead[] | undefi
     return [...within, ...later.map((each): Ahead => [each, path])];
   }
   return undefined;
-}
-
-/** `app.all` lists every method, and a Router's `all` sets a flag. */
-function isForAllMethods({ methods }: Route): boolean {
-  return !!methods._all || Object.keys(methods).length > 9;
 }

@@ -92,6 +92,17 @@ export function wildcardDepth(route: Route | undefined): number {
   return depthOf(path.slice(0, path.search(/[({*]/)));
 }
 
+/** A wildcard for all methods or for all paths. */
+export function mayBePageFor404(route: Route | undefined): boolean {
+  const depth = wildcardDepth(route);
+  return depth === 0 || (depth !== Infinity && isForAllMethods(route!));
+}
+
+/** `app.all` lists every method, and a Router's `all` sets a flag. */
+export function isForAllMethods({ methods }: Route): boolean {
+  return !!methods._all || Object.keys(methods).length > 9;
+}
+
 function depthOf(path: string): number {
   return path.split('/').filter(Boolean).length;
 }
@@ -126,12 +137,12 @@ export function leadsToRoute(layer: Layer, method: string, path: string): boolea
 function hasLaterRoute({ layer, stack, method, path }: Position): boolean {
   const own = stack.indexOf(layer);
   const depth = isAtRoot(layer) ? 0 : depthOf(path) - depthOf(pathBelow(layer, path) ?? path);
-  // A route for more paths than the layer's own, such as a page for 404, is not what it leads to.
+  // A page for 404 that covers more paths than the layer is not what the layer leads to.
   const fits = (index: number): boolean =>
     index > own &&
     index < stack.length &&
     leadsToRoute(stack[index]!, method, path) &&
-    wildcardDepth(stack[index]!.route) >= depth;
+    !(mayBePageFor404(stack[index]!.route) && wildcardDepth(stack[index]!.route) < depth);
   if (fits(latestFound.get(stack) ?? -1)) return true;
   const found = stack.findIndex((_, index) => fits(index));
   latestFound.set(stack, found);

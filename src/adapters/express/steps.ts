@@ -43,7 +43,8 @@ export function trackMiddleware(binding: NodeBinding, step: Call, next: NextFunc
 
 /** An async function, or a wrapper's promise, can settle while a callback has yet to answer. */
 function followAfter(result: Promise<unknown>, binding: NodeBinding, turn: number): void {
-  const follow = (): unknown => binding.exchange.hasBegun || binding.followCallback(turn);
+  const follow = (): unknown =>
+    binding.exchange.hasBegun || binding.isMarkedTimedOut || binding.followCallback(turn);
   result.then(follow, () => {});
 }
 

@@ -2,7 +2,7 @@ import type { Application, NextFunction, Response } from 'express';
 import type { Match, RouteTable } from '../../http/routes/route-table.js';
 import { checkArguments, serveRequest, type Fallback, type Handler, type Req } from './binding.js';
 import { watchLayers, type Checkpoint } from './layers.js';
-import { answersBefore } from './late-table.js';
+import { answersBefore, type Verdict } from './late-table.js';
 import { findInRouters } from './router-mounts.js';
 import { firstOwnIndex, markAsGuard, servesRequests, stackOf, withHandle } from './router.js';
 import type { Place, Position } from './router.js';
@@ -24,21 +24,27 @@ interface Visit {
 export function tableMiddleware(table: Table): Handler {
   const visits = new WeakMap<Req, Visit>();
 
-  function follow(req: Req, appliesEarly?: (position: Position) => boolean): Visit {
+  function follow(req: Req, answersEarly?: (position: Position) => Verdict): Visit {
     const base = req.baseUrl;
     const known = visits.get(req);
     if (known?.base === base) return known;
     const find = table.follow();
-    const nextRule = (): Handler | undefined => {
+    const matchBy = (finder: Table['find']): Match<Req, Fallback> | undefined => {
       const path = req.baseUrl + req.path;
       const isBelow = `${path}/`.startsWith(`${base}/`);
-      const match = isBelow && find(req.method, path.slice(base.length) || '/');
+      return isBelow ? finder(req.method, path.slice(base.length) || '/') : undefined;
+    };
+    const nextRule = (): Handler | undefined => {
+      const match = matchBy(find);
       return match ? (_req, res, next) => apply(match, req, res, next) : undefined;
     };
     const visit = { base, isReached: false, nextRule };
     visits.set(req, visit);
-    const checkpoint = (position: Position): unknown =>
-      visit.isReached || appliesEarly?.(position) ? nextRule() : undefined;
+    const checkpoint = (position: Position): unknown => {
+      const verdict = visit.isReached ? 'yes' : (answersEarly?.(position) ?? 'no');
+      const waits = verdict === 'perhaps' && needsMiddleware(req, matchBy(table.find.bind(table)));
+      return verdict === 'no' || waits ? undefined : nextRule();
+    };
     watchLayers(req, checkpoint as Checkpoint);
     return visit;
   }
@@ -80,6 +86,11 @@ export function tableMiddleware(table: Table): Handler {
   findInRouters(lockRoutes, applyEarly);
   // `app.use` takes a function with these members for a sub-application, and tells it of the app.
   return markAsGuard(Object.assign(lockRoutes, { handle: lockRoutes, set() {}, emit: mounted }));
+}
+
+/** Whether the rule's key names something that a parser or authentication has yet to provide. */
+function needsMiddleware(req: Req, match: Match<Req, Fallback> | undefined): boolean {
+  return !!match?.guard.action.keys.placeholders.some((each) => each.awaitsMiddleware([req]));
 }
 
 function apply(

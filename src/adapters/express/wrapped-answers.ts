@@ -24,11 +24,12 @@ export function watchWrappedAnswers(response: Response, capture: NodeCapture): v
   let isHandedOver = false;
   for (const [name, setByExpress] of ANSWERS) {
     if (res[name] === original[name]) continue;
-    const outer = res[name]!.bind(res);
+    const own = Object.hasOwn(res, name) ? res[name] : undefined;
     setMethod(res, name, (...args) => {
       if (!isHandedOver) capture.handOver(undefined, setByExpress);
       isHandedOver = true;
-      return outer(...args);
+      // A sub-application gives the response another prototype.
+      return (own ?? (Object.getPrototypeOf(res) as typeof res)[name]!).apply(res, args);
     });
   }
 }

@@ -52,9 +52,14 @@ export function standsInFront(route: Route, later: Route): boolean {
   const [isAnyMethod, isAnyPath] = [route.method === 'ALL', route.path.endsWith('*')];
   const isSameRoute = later.method === route.method && later.path === route.path;
   if (isSameRoute && !(isAnyMethod && isAnyPath)) return true;
-  // A route for more paths than this one's, such as a page for 404, is not what it leads to.
-  if (later.path.endsWith('*') && fixedDepth(later) < fixedDepth(route)) return false;
+  // A page for 404 that covers more paths than this route is not what the route leads to.
+  if (mayBePageFor404(later) && fixedDepth(later) < fixedDepth(route)) return false;
   return (isAnyMethod || isAnyPath) && (later.method !== 'ALL' || parameterCount(later) < 2);
+}
+
+/** A wildcard for all methods or for all paths. */
+function mayBePageFor404(route: Route): boolean {
+  return route.path.endsWith('*') && (route.method === 'ALL' || fixedDepth(route) === 0);
 }
 
 function fixedDepth({ path }: Route): number {

@@ -1,5 +1,6 @@
 import type { Context, Next } from 'hono';
 import { isLockError } from '../../errors.js';
+import { isTimeout } from '../../http/exchange.js';
 import { GuardedRequest } from '../../http/guarded-request.js';
 import { isByteStream } from '../../http/web/body.js';
 import { isResponse, peekBody } from '../../http/web/response.js';
@@ -46,12 +47,21 @@ export function isOvertaken(c: Context): boolean {
 
 export async function callHandler(handler: Handler, c: Context, next: Next): Promise<unknown> {
   let result: unknown;
+  let laterError: unknown;
+  const ownNext: Next = () => Promise.resolve(next()).finally(() => (laterError = c.error));
   try {
-    return (result = await handler(c, next));
+    return (result = await handler(c, ownNext));
   } finally {
-    // A handler may also set `c.res` itself.
-    if (c.finalized && (c.error || (isResponse(result) && result !== c.res))) overtaken.add(c);
+    if (c.finalized && isAnsweredByOthers(c, result, c.error !== laterError)) overtaken.add(c);
   }
+}
+
+/** A handler may set `c.res` itself, and that of a sub-application includes its `onError`. */
+function isAnsweredByOthers({ res }: Context, result: unknown, hasError: boolean): boolean {
+  if (hasError) return result !== res || isTimeout(res.status);
+  if (!isResponse(result) || result === res) return false;
+  // Hono copies a Response to add earlier middleware's headers.
+  return result.status !== res.status || peekBody(result) !== peekBody(res);
 }
 
 function tracked(handler: Handler): Handler {

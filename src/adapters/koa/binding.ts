@@ -53,6 +53,7 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
   readonly subject: Context;
   readonly #proceed: () => unknown;
   #isOvertaken = false;
+  #hasOutermostReturned = false;
 
   constructor(ctx: Context, proceed: () => unknown) {
     super(ctx.req, ctx.res);
@@ -84,7 +85,7 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
       watchMiddleware(ctx);
       // Otherwise the handler writes the response itself, and the exchange sees it end.
       if (thrown || ctx.respond !== false) this.#handOver(thrown);
-      else if (copy) leaveOutLaterSets(ctx, copy);
+      else if (copy) this.#leaveOutLaterSets(copy);
     }
   }
 
@@ -118,11 +119,27 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
   /** Once earlier middleware goes on without the handler, as a timeout does, the headers are its own. */
   #watchOvertaking(copy: NodeCapture): void {
     const ctx = this.subject;
-    onEarlierReturn(ctx, () => (this.#isOvertaken ||= ctx.respond !== false));
-    setMethod(copy, 'ownIfOvertaken', (status) => {
+    onEarlierReturn(ctx, (isOutermost) => {
+      this.#isOvertaken ||= ctx.respond !== false;
+      this.#hasOutermostReturned ||= isOutermost;
+    });
+    setMethod(copy, 'ownIfOvertaken', (status, comesWithBody) => {
       // No middleware is wrapped in an application's first request, so only the answer tells.
-      const isSentByKoa = ctx.respond !== false && (status >= 400 || ctx.body !== undefined);
+      const isSentByKoa =
+        ctx.respond !== false && (status >= 400 || (comesWithBody && ctx.body !== undefined));
       return this.#isOvertaken || isSentByKoa ? {} : undefined;
+    });
+  }
+
+  /** The handler goes on with Node's response, while earlier middleware sets headers through Koa's. */
+  #leaveOutLaterSets(copy: NodeCapture): void {
+    const { response } = this.subject;
+    const set = response.set.bind(response) as (...args: unknown[]) => void;
+    setMethod(response, 'set', (...args: unknown[]) => {
+      const [name] = args;
+      if (typeof name === 'string' && !this.#hasOutermostReturned)
+        copy.leaveOut(name.toLowerCase());
+      set(...args);
     });
   }
 
@@ -142,15 +159,6 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
     if ((body as Duplex).writableEnded) exchange.answerMade();
     exchange.followSource(body);
   }
-}
-
-/** The handler goes on with Node's response, while earlier middleware sets headers through Koa's. */
-function leaveOutLaterSets({ response }: Context, copy: NodeCapture): void {
-  const set = response.set.bind(response) as (...args: unknown[]) => void;
-  setMethod(response, 'set', (...args: unknown[]) => {
-    if (typeof args[0] === 'string') copy.leaveOut(args[0].toLowerCase());
-    set(...args);
-  });
 }
 
 /** A system call's ETIMEDOUT is the handler's own failure, and leaves nothing behind. */

@@ -17,7 +17,7 @@ type Context = ParameterizedContext & {
   [CHECKPOINTS]?: Checkpoint[];
   /** The latest route in which a wrapped function has run. */
   [SEEN_ROUTE]?: unknown;
-  [ON_OVERTAKEN]?: () => void;
+  [ON_OVERTAKEN]?: (isOutermost: boolean) => void;
   matched?: Layer[];
 };
 
@@ -41,7 +41,7 @@ export function watchMiddleware(ctx: Context, checkpoint?: Checkpoint): void {
 }
 
 /** Calls `listener` whenever a wrapped middleware returns that has started before this call. */
-export function onEarlierReturn(ctx: Context, listener: () => void): void {
+export function onEarlierReturn(ctx: Context, listener: (isOutermost: boolean) => void): void {
   isOvertakingAskedFor = true;
   ctx[ON_OVERTAKEN] = listener;
 }
@@ -72,7 +72,7 @@ function watchList(list: Listed[] = [], isOfApp: boolean): void {
       const call = (): unknown => {
         const isEarlier = isOvertakingAskedFor && !ctx[ON_OVERTAKEN];
         const result = middleware(ctx, next) as unknown;
-        const returned = (): void => ctx[ON_OVERTAKEN]?.();
+        const returned = (): void => ctx[ON_OVERTAKEN]?.(isOfApp && index === 0);
         if (isEarlier && result instanceof Promise) result.then(returned, returned);
         return result;
       };

@@ -19,7 +19,8 @@ export interface HeaderHolder {
 export class NodeCapture implements ResponseCapture {
   status: number | undefined;
   /** Gives the headers to copy if earlier middleware, such as a timeout, answers before the handler. */
-  ownIfOvertaken: ((status: number) => HeaderChanges | undefined) | undefined;
+  ownIfOvertaken:
+    ((status: number, comesWithBody: boolean) => HeaderChanges | undefined) | undefined;
   readonly #res: ServerResponse;
   readonly #holder: HeaderHolder;
   readonly #before: HeaderMap;
@@ -145,7 +146,7 @@ export class NodeCapture implements ResponseCapture {
 
   #noteImplicitHead(): void {
     const methods = this.#res as unknown as Methods;
-    this.#noteHead(this.#res.statusCode);
+    this.#noteHead(this.#res.statusCode, undefined, true);
     const { writeHead } = methods;
     if (writeHead === this.#writeHead) return;
     // Later middleware has a hook on `writeHead`, and the headers that it sets there are its own.
@@ -156,10 +157,10 @@ export class NodeCapture implements ResponseCapture {
   }
 
   /** `given` are the headers passed to `writeHead`, which `getHeaders` does not show. */
-  #noteHead(status: number, given?: unknown): void {
+  #noteHead(status: number, given: unknown, comesWithBody = false): void {
     const now = (): Map<string, string | string[]> => withGiven(headersOf(this.#res), given);
     this.status = status;
-    this.#own ??= this.ownIfOvertaken?.(status);
+    this.#own ??= this.ownIfOvertaken?.(status, comesWithBody);
     if (!this.#isWriting) return void (this.#head = now());
     const changes = this.#beforeHeadHooks ? headerChanges(this.#beforeHeadHooks, now()) : {};
     for (const [name, value] of Object.entries(changes)) {

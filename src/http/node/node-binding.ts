@@ -31,6 +31,11 @@ export class NodeBinding {
     this.#res = res;
   }
 
+  /** connect-timeout sets this, and the application's error handler may then send any status. */
+  get isMarkedTimedOut(): boolean {
+    return (this.#req as { timedout?: unknown }).timedout === true;
+  }
+
   /** The application's parser has read the body. If it has not, the body may still be empty. */
   loadBody(): Promise<void> | undefined {
     return this.exchange.requestBody === 'unread' ? untilBodyShows(this.#req) : undefined;
@@ -67,15 +72,17 @@ export class NodeBinding {
    */
   followCallback(turn = this.request.handlerCount): void {
     if (this.#hasCallbackEnded || this.exchange.isAnswered) return;
+    // A status that is set already is the function's own, as in `res.status(503).sendFile(page)`.
+    const ownStatus = this.#res.statusCode;
     let hasFired = false;
     // A first listener would keep Node from closing the socket.
     if (this.#res.listenerCount('timeout') > 0)
       this.#res.prependOnceListener('timeout', () => (hasFired = true));
     const responseEnded = (ending: Ending, status: number): void => {
-      // connect-timeout sets this, and the application's error handler may then send any status.
-      const hasTimedOut = hasFired || (this.#req as { timedout?: unknown }).timedout === true;
+      const hasTimedOut =
+        hasFired || this.isMarkedTimedOut || (isTimeout(status) && status !== ownStatus);
       const isAtWork = !this.#hasCallbackEnded && turn === this.request.handlerCount;
-      if (!isAtWork || ending !== 'complete' || !(hasTimedOut || isTimeout(status))) return;
+      if (!isAtWork || ending !== 'complete' || !hasTimedOut) return;
       const ended = (this.#endUnseenWait = this.request.awaitUnseenHandler());
       // A `write` can complete the timeout's answer, and the `end` in its next line is not the handler's.
       void Promise.resolve().then(() => {
