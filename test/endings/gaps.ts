@@ -96,6 +96,9 @@ export const GAPS: [lacks: string, cells: Pattern][] = [
       { client: ['leaves-upload'], upload: ['streamed'] },
       // Nobody reads the body that comes after the timeout's answer.
       { stack: ['fetch'], before: ['timeout'], body: ['large'] },
+      // The upstream may work on after the timeout, and the proxy then drops its answer without a sign.
+      { stack: EXPRESS, handler: ['proxies'], before: ['timeout'] },
+      { stack: EXPRESS, handler: ['proxies'], after: ['timeout'] },
       { client: ['leaves-upload'], stack: ['nest-express'], mount: ['table'] },
       {
         client: ['leaves-handler', 'leaves-response'],
