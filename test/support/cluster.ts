@@ -112,6 +112,7 @@ export class RedisCluster {
    * on both: before any key has moved, and after each.
    */
   async migrateSlotOf(key: string, midway: () => unknown = () => {}) {
+    await this.#untilMastersAgree();
     const slot = slotOf(key);
     const targetIndex = (this.indexOf(key) + 1) % MASTERS;
     const source = this.#masters[this.indexOf(key)]!;
@@ -128,6 +129,21 @@ export class RedisCluster {
       await admin.cluster('SETSLOT', slot, 'NODE', target.id);
     }
     this.#moved.set(slot, targetIndex);
+  }
+
+  /**
+   * News of the previous migration that arrives during the next one can leave the masters redirecting
+   * to each other for ever. So each must know the epoch and the slots of all.
+   */
+  #untilMastersAgree() {
+    const viewOf = async ({ admin }: Member) =>
+      String(await admin.cluster('NODES'))
+        .split('\n')
+        .map((line) => line.split(' '))
+        .map(([id, , , , , , epoch, , ...slots]) => [id, epoch, ...slots].join(' '))
+        .sort()
+        .join('\n');
+    return until(async () => new Set(await Promise.all(this.#masters.map(viewOf))).size === 1);
   }
 
   /** Gives `nodes[index]` a replica, and resolves once that acknowledges writes and could take over. */
