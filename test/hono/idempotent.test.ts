@@ -144,7 +144,8 @@ describe('idempotent on Hono', () => {
     const { app, site, locker } = newSite();
     const handler = (c: Context, _next: unknown) => c.text('Charged, then limited', 429);
     app.use(idempotent(locker, { scope })).all('/any', handler).post('/below/*', handler);
-    app.mount('/mounted', () => new Response('', { status: 429 }));
+    // This is the route that `app.mount` adds, which Hono 5 does not have.
+    app.all('/mounted/*', handler);
     app.all('*', (c) => c.text('Not found', 404));
     for (const path of ['/any', '/below/1', '/mounted/1']) {
       const send = async () => verdict(await post(site, { key: path, path }));

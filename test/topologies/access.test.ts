@@ -52,7 +52,7 @@ describeWithRedis('an ACL user that lacks something', () => {
       );
       const results = await Promise.all(attempts);
       const [{ code, cause }] = results.splice(5, 1);
-      expect([code, cause.reason]).to.deep.equal(['LOCK_UNAVAILABLE', 'refused']);
+      expect([code, cause.reason]).to.deep.equal(['LOCK_UNAVAILABLE', 'denied']);
       expect(cause.cause.message).to.match(/^NOPERM/);
       for (const lock of results) expect(await lock.unlock()).to.be.true;
     });
