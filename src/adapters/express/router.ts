@@ -134,15 +134,21 @@ export function leadsToRoute(layer: Layer, method: string, path: string): boolea
   return handle.stack?.some((each) => leadsToRoute(each, method, below)) ?? true;
 }
 
+/** The number of segments of `path` on which `layer` is mounted. */
+function mountDepth(layer: Layer, path: string): number {
+  return isAtRoot(layer) ? 0 : depthOf(path) - depthOf(pathBelow(layer, path) ?? path);
+}
+
 function hasLaterRoute({ layer, stack, method, path }: Position): boolean {
   const own = stack.indexOf(layer);
-  const depth = isAtRoot(layer) ? 0 : depthOf(path) - depthOf(pathBelow(layer, path) ?? path);
   // A page for 404 that covers more paths than the layer is not what the layer leads to.
+  const isWiderPage = ({ route }: Layer): boolean =>
+    mayBePageFor404(route) && wildcardDepth(route) < mountDepth(layer, path);
   const fits = (index: number): boolean =>
     index > own &&
     index < stack.length &&
     leadsToRoute(stack[index]!, method, path) &&
-    !(mayBePageFor404(stack[index]!.route) && wildcardDepth(stack[index]!.route) < depth);
+    !isWiderPage(stack[index]!);
   if (fits(latestFound.get(stack) ?? -1)) return true;
   const found = stack.findIndex((_, index) => fits(index));
   latestFound.set(stack, found);

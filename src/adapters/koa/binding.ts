@@ -12,7 +12,7 @@ import { NodeExchange } from '../../http/node/node-exchange.js';
 import { keepStoredBody, setStoredHeaders } from '../../http/node/replay.js';
 import { serve } from '../../http/serve.js';
 import { isJson } from '../../keys/body.js';
-import { setMethod } from '../../support/methods.js';
+import { beforeCall, setMethod } from '../../support/methods.js';
 import { mayHideHandler, onEarlierReturn, watchMiddleware } from './later-middleware.js';
 
 export type Context<State = DefaultState, Custom = DefaultContext> = ParameterizedContext<
@@ -133,13 +133,9 @@ class KoaBinding extends NodeBinding implements Binding<Context, Fallback> {
 
   /** The handler goes on with Node's response, while earlier middleware sets headers through Koa's. */
   #leaveOutLaterSets(copy: NodeCapture): void {
-    const { response } = this.subject;
-    const set = response.set.bind(response) as (...args: unknown[]) => void;
-    setMethod(response, 'set', (...args: unknown[]) => {
-      const [name] = args;
+    beforeCall(this.subject.response, 'set', (name) => {
       if (typeof name === 'string' && !this.#hasOutermostReturned)
         copy.leaveOut(name.toLowerCase());
-      set(...args);
     });
   }
 

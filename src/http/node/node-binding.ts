@@ -70,7 +70,7 @@ export class NodeBinding {
    * The answer of a handler that takes a callback is the only sign of its end. If a timeout answers in
    * its place, the locks wait until the handler tries to answer too.
    */
-  followCallback(turn = this.request.handlerCount): void {
+  followCallback(turn: number): void {
     if (this.#hasCallbackEnded || this.exchange.isAnswered) return;
     // A status that is set already is the function's own, as in `res.status(503).sendFile(page)`.
     const ownStatus = this.#res.statusCode;
